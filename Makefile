@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+LOCK := $(BIN)/uv pip compile --quiet --no-header --no-annotate
+
+.PHONY: run test lint lock
+
+run: .venv/.run
+	@$(BIN)/respgate serve $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest -n auto $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lock: .venv/.dev
+	$(LOCK) --universal --python-version 3.11 pyproject.toml --group dev -o requirements/dev.txt
+	$(LOCK) --python-version 3.14 --python-platform linux --group function \
+		-c requirements/dev.txt -o requirements/function.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml requirements/dev.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint requirements/dev.txt --editable .
+	@touch $@
+
+.venv/.dev: .venv/.run
+	$(BIN)/python -m pip install --quiet --requirement requirements/dev.txt
+	@touch $@
+
+-include infra/sam.mk

@@ -1,0 +1,1 @@
+"""Which models exist, what they can do, and where a name leads."""

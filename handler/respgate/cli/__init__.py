@@ -1,0 +1,1 @@
+"""The `respgate` command: one file per subcommand."""

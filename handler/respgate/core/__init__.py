@@ -1,0 +1,1 @@
+"""The neutral model that every other layer speaks."""
