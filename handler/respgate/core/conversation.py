@@ -1,0 +1,144 @@
+"""A request to a model, in terms that belong to no provider."""
+
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
+
+Json = dict[str, Any]
+
+# What was dropped or approximated in a turn, for its log record. Never holds prompt text.
+Notices = set[str]
+
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+
+
+class Text(Struct, frozen=True, gc=False):
+    text: str
+    phase: str | None = None  # OpenAI's label on assistant text: commentary or final_answer.
+
+
+class Image(Struct, frozen=True, gc=False):
+    url: str  # A base64 data URL, or an address for the provider to fetch.
+    detail: str | None = None
+
+
+class File(Struct, frozen=True, gc=False):
+    url: str
+    name: str
+
+
+Content = Text | Image | File
+
+
+class State(Struct, frozen=True):
+    """Something that a provider wants back, such as signed reasoning.
+
+    `data` is the adapter's own JSON. It has been through the client, so it is untrusted.
+    """
+
+    origin: str  # `Model.origin` of its maker, and the only model that may see it again.
+    data: Any  # None marks a reply's origin without carrying anything.
+    reset: bool = False  # The origin had refused its earlier state when this was made.
+
+
+class Call(Struct, frozen=True, gc=False):
+    id: str
+    name: str
+    arguments: str  # JSON text; after repair, always an object.
+
+
+class Result(Struct, frozen=True, gc=False):
+    call_id: str
+    content: tuple[Content, ...]
+    name: str = ""  # The call's tool; filled in by repair.
+
+
+Part = Text | Image | File | State | Call | Result
+
+
+class Message(Struct, frozen=True, gc=False):
+    role: Literal["user", "assistant", "developer"]
+    parts: tuple[Part, ...]
+
+
+class Source(Struct, frozen=True):
+    """A tool as the client declared it, before it was lowered to a plain function."""
+
+    kind: Literal["function", "custom", "tool_search"]
+    name: str
+    namespace: str | None = None
+    namespace_description: str = ""
+    definition: Json = {}
+
+
+# A custom tool's text is the one argument, by this name, of the function that it becomes.
+CUSTOM_INPUT = "input"
+
+
+class Tool(Struct, frozen=True):
+    name: str  # Legal on every provider, and unique in the request.
+    description: str
+    parameters: Json  # See `schema.portable`. Shared between requests: never change it.
+    source: Source
+    strict: bool = False
+
+
+class ToolChoice(Struct, frozen=True):
+    mode: Literal["auto", "none", "required", "named"] = "auto"
+    name: str | None = None
+
+    @property
+    def forced(self) -> bool:
+        return self.mode in ("required", "named")
+
+
+class OutputFormat(Struct, frozen=True):
+    schema: Json | None  # None asks for any JSON object.
+    name: str = "answer"
+    description: str | None = None
+    strict: bool = False
+
+
+class WebSearch(Struct, frozen=True):
+    live: bool  # False allows cached pages only.
+    allowed_domains: tuple[str, ...] = ()
+    location: Json | None = None
+    definition: Json = {}
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    """Adapters see it only after `fit.fit`, which states what they may rely on."""
+
+    system: str = ""
+    messages: tuple[Message, ...] = ()
+    tools: tuple[Tool, ...] = ()
+    tool_choice: ToolChoice = ToolChoice()
+    parallel_calls: bool = True
+    search: WebSearch | None = None
+    output: OutputFormat | None = None
+    effort: str | None = None
+    summary: str | None = None
+    verbosity: str | None = None
+    max_output: int | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    cache_key: str | None = None
+
+
+class Inline(NamedTuple):
+    media_type: str
+    base64: str
+
+
+def inline(url: str) -> Inline | None:
+    """The content of a base64 data URL, or None for any other address."""
+    comma = url.find(",", 0, 256)
+    if not url.startswith("data:") or not url.endswith(";base64", 0, max(comma, 0)):
+        return None
+    return Inline(url[5:comma].partition(";")[0].lower(), url[comma + 1 :])
+
+
+def text_of(parts: tuple[Part, ...]) -> str:
+    if len(parts) == 1 and type(parts[0]) is Text:
+        return parts[0].text
+    return "\n\n".join([part.text for part in parts if type(part) is Text])

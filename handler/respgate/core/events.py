@@ -1,0 +1,79 @@
+"""A model's reply as it streams, in terms that belong to no provider."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from respgate.core.conversation import Json
+from respgate.core.usage import Usage
+
+
+class TextDelta(Struct, frozen=True, gc=False):
+    text: str
+
+
+class ReasoningDelta(Struct, frozen=True, gc=False):
+    """Reasoning for the user to read. It never returns to a provider; `Carry` does."""
+
+    text: str
+
+
+class Carry(Struct, frozen=True):
+    """JSON to hand back to this model, as a `State` at this very place in the turn.
+
+    It ends the reasoning that streamed just before it, and also any open text.
+    """
+
+    data: Any
+
+
+class NewMessage(Struct, frozen=True):
+    """The text that follows is a message of its own. Otherwise adjacent text is one message."""
+
+    phase: str | None = None
+
+
+class CallStart(Struct, frozen=True):
+    key: int  # Tells this reply's calls apart, since their arguments may interleave.
+    id: str | None
+    name: str
+
+
+class CallDelta(Struct, frozen=True, gc=False):
+    key: int
+    text: str
+
+
+class Searched(Struct, frozen=True):
+    """The provider ran a web search."""
+
+    action: Json  # As in a `web_search_call` item, e.g. {"type": "search", "query": ...}.
+
+
+class Cited(Struct, frozen=True):
+    """A source for the latest message. Offsets count characters from that message's start."""
+
+    url: str
+    title: str
+    start: int
+    end: int
+
+
+class Finish(Struct, frozen=True):
+    """The reply's last event. A reply without one was cut off."""
+
+    reason: Literal["stop", "length", "filter"]
+    usage: Usage | None
+
+
+Event = (
+    TextDelta
+    | ReasoningDelta
+    | Carry
+    | NewMessage
+    | CallStart
+    | CallDelta
+    | Searched
+    | Cited
+    | Finish
+)

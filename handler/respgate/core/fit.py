@@ -1,0 +1,92 @@
+"""Fits a request to what one model takes. What is left out or mapped gets a notice."""
+
+from msgspec.structs import replace
+
+from respgate.core import answer, history, schema
+from respgate.core.conversation import EFFORTS, Message, Notices, Request, Text, ToolChoice
+from respgate.core.errors import invalid
+from respgate.core.model import Facts, Model
+
+
+def fit(request: Request, model: Model[Facts], notices: Notices) -> Request:
+    """The request as an adapter may rely on it.
+
+    - Messages alternate, starting and ending with the user's. None is empty; no text is blank.
+    - A reply holds text, calls and this model's own state, in the order that they were made.
+    - The next message opens with one result per call, in call order; other content follows.
+    - Call ids are legal and unique, and arguments are a JSON object.
+    - Effort, sampling, tool choice, search, media and the output schema are ones that the model
+      takes. Without tools the choice is auto. `max_output` is within the model's limit.
+    """
+    facts = model.facts
+    request = _fit_parameters(request, facts, notices)
+    request = answer.lower(request, facts, notices)
+    request, demand = _fit_tools(request, facts, notices)
+    messages = history.repair(request.messages, model, bool(request.tools), notices)
+    if demand:
+        messages = (*messages[:-1], Message("user", (*messages[-1].parts, demand)))
+    return replace(request, messages=messages)
+
+
+def _fit_parameters(request: Request, facts: Facts, notices: Notices) -> Request:
+    effort = _nearest_effort(request.effort, facts.efforts)
+    if effort != request.effort:
+        notices.add(f"reasoning effort was {f'mapped to {effort}' if effort else 'left out'}")
+        request = replace(request, effort=effort)
+    if not facts.sampling and (request.temperature, request.top_p) != (None, None):
+        notices.add("temperature and top_p were left out")
+        request = replace(request, temperature=None, top_p=None)
+    if request.max_output and facts.max_output and request.max_output > facts.max_output:
+        notices.add("max_output_tokens was lowered to the model's limit")
+        request = replace(request, max_output=facts.max_output)
+    if reason := _why_no_search(request, facts):
+        notices.add(f"web search was left out: {reason}")
+        request = replace(request, search=None)
+    return request
+
+
+def _nearest_effort(wanted: str | None, levels: tuple[str, ...]) -> str | None:
+    if wanted not in EFFORTS:
+        return None
+    # Asking for a little reasoning never turns it off; between two levels the higher wins.
+    ranks = [EFFORTS.index(level) for level in levels if level != "none" or wanted == "none"]
+    goal = EFFORTS.index(wanted)
+    return EFFORTS[min(ranks, key=lambda rank: (abs(rank - goal), -rank))] if ranks else None
+
+
+def _why_no_search(request: Request, facts: Facts) -> str | None:
+    if request.search is None:
+        return None
+    if facts.search == "none":
+        return "this model has none"
+    if not request.search.live and facts.search != "cached":
+        return "this model cannot keep to cached pages"
+    if request.search.allowed_domains and not facts.search_domains:
+        return "this model cannot keep to the allowed domains"
+    if request.tool_choice.mode == "none":
+        return "tool_choice is none"
+    return None
+
+
+def _fit_tools(request: Request, facts: Facts, notices: Notices) -> tuple[Request, Text | None]:
+    """Also returns the words that ask for a call, where the model cannot be forced."""
+    tools, choice = request.tools, request.tool_choice
+    if facts.max_tools and len(tools) > facts.max_tools:
+        raise invalid(
+            f"This model takes at most {facts.max_tools} tools, not {len(tools)}.", "tools"
+        )
+    if facts.inline_refs:
+        tools = tuple(replace(t, parameters=schema.inline_refs(t.parameters)) for t in tools)
+    demand = None
+    if not tools:
+        choice = ToolChoice()
+    elif choice.mode != "auto" and choice.mode not in facts.tool_choices:
+        if choice.mode == "none":
+            tools = ()
+        else:
+            # `answer.Referee` fails the turn if the model does not comply.
+            notices.add("the forced tool call was asked for in words")
+            which = f"the tool {choice.name}" if choice.name else "one of your tools"
+            demand = Text(f"Reply by calling {which}.")
+        choice = ToolChoice()
+    return replace(request, tools=tools, tool_choice=choice), demand

@@ -1,0 +1,242 @@
+"""Makes any history legal for a model.
+
+Repair is deterministic, and a longer history only appends to a shorter one's result: prompt
+caches and Claude's signatures depend on that. The notes below are part of what is cached, so
+rewording one costs every running thread its cache.
+"""
+
+import base64
+import binascii
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from respgate.core.conversation import (
+    Call,
+    Content,
+    File,
+    Image,
+    Message,
+    Notices,
+    Part,
+    Result,
+    State,
+    Text,
+    inline,
+    text_of,
+)
+from respgate.core.errors import invalid
+from respgate.core.model import Facts, Model
+
+CONTINUE = Text("Continue.")
+_BEGIN = Text("(The conversation starts here.)")
+_NO_OUTPUT = (Text("(no output)"),)
+_UNANSWERED = (Text("(The call was interrupted and gave no result.)"),)
+_IMAGE_FOLLOWS = Text("(The attachment follows the tool results.)")
+_NO_IMAGE = Text("[An image was left out here because this model cannot view it.]")
+
+_IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
+_LEGAL_ID = {
+    "portable": re.compile(r"[A-Za-z0-9_-]{1,40}"),
+    "nine": re.compile(r"[A-Za-z0-9]{9}"),
+    "verbatim": re.compile(r".{1,64}"),
+}
+_decode_object = msgspec.json.Decoder(dict).decode
+
+
+def repair(
+    messages: tuple[Message, ...], model: Model[Facts], has_tools: bool, notices: Notices
+) -> tuple[Message, ...]:
+    """See `fit.fit` for the shape of the result."""
+    calls_as_text = model.facts.calls_need_tools and not has_tools
+    builder = _Builder(model.facts, calls_as_text, notices)
+    origin = None if calls_as_text else model.origin
+    state_from = _last_reset(messages, origin)
+    last_reply = _last_assistant(messages)
+    for index, message in enumerate(messages):
+        if message.role == "assistant":
+            builder.assistant(message.parts, origin if index >= state_from else None)
+        elif message.role == "developer":
+            builder.developer(text_of(message.parts))
+        else:
+            builder.user(message.parts, is_new=index > last_reply)
+    return tuple(builder.finish())
+
+
+def last_origin(messages: tuple[Message, ...]) -> str | None:
+    """The model that made the latest reply, if that reply says."""
+    index = _last_assistant(messages)
+    parts = messages[index].parts if index >= 0 else ()
+    return next((part.origin for part in parts if type(part) is State), None)
+
+
+def without_state(messages: tuple[Message, ...]) -> tuple[Message, ...]:
+    return tuple(
+        Message(m.role, tuple(part for part in m.parts if type(part) is not State))
+        for m in messages
+    )
+
+
+def _last_assistant(messages: tuple[Message, ...]) -> int:
+    return next((i for i in reversed(range(len(messages))) if messages[i].role == "assistant"), -1)
+
+
+def _last_reset(messages: tuple[Message, ...], origin: str | None) -> int:
+    for index in reversed(range(len(messages))):
+        for part in messages[index].parts:
+            if type(part) is State and part.reset and part.origin == origin:
+                return index
+    return 0
+
+
+class _Step:
+    """A reply, and everything that answers it. The first step of a history has no reply."""
+
+    __slots__ = ("after", "attachments", "reply", "results")
+
+    def __init__(self) -> None:
+        self.reply: list[Part] = []
+        self.results: list[Result] = []  # One per call, in call order.
+        self.attachments: list[Content] = []  # Media that the results could not hold.
+        self.after: list[Content] = []
+
+
+class _Builder:
+    def __init__(self, facts: Facts, calls_as_text: bool, notices: Notices) -> None:
+        self._facts = facts
+        self._calls_as_text = calls_as_text
+        self._notices = notices
+        self._steps = [_Step()]
+        self._ids: dict[str, int] = {}  # Each id sent, and how many later calls wanted it too.
+        # By the client's call id: where each call that still lacks a result expects it.
+        self._waiting: dict[str, list[tuple[_Step, int]]] = {}
+
+    def assistant(self, parts: tuple[Part, ...], origin: str | None) -> None:
+        step, spoke = _Step(), False
+        for part in parts:
+            if type(part) is Call:
+                step.reply.append(self._call(part, step))
+                spoke = True
+            elif type(part) is Text and not _is_blank(part.text):
+                step.reply.append(part)
+                spoke = True
+            elif type(part) is State and part.origin == origin and part.data is not None:
+                step.reply.append(part)
+        if spoke:  # Reasoning alone is what remains of a failed reply.
+            self._steps.append(step)
+
+    def developer(self, text: str) -> None:
+        if not _is_blank(text):
+            self._steps[-1].after.append(Text(f"<developer_message>\n{text}\n</developer_message>"))
+
+    def user(self, parts: tuple[Part, ...], is_new: bool) -> None:
+        for part in parts:
+            if type(part) is Result:
+                self._result(part)
+            elif isinstance(part, Text | Image | File):
+                self._steps[-1].after += self._content((part,), is_new)
+
+    def finish(self) -> Iterator[Message]:
+        for step in self._steps:
+            if step.reply:
+                yield Message("assistant", tuple(step.reply))
+            answer = (*step.results, *step.attachments, *step.after)
+            yield Message("user", answer or (CONTINUE if step.reply else _BEGIN,))
+
+    def _call(self, call: Call, step: _Step) -> Part:
+        if self._calls_as_text:
+            return Text(f"[Called the tool {call.name} with {call.arguments}]")
+        call_id, arguments = self._legal_id(call.id), self._object(call.arguments)
+        waiting = self._waiting.setdefault(call.id, [])
+        if waiting and waiting[-1][0] is not step:
+            waiting.clear()  # A repeated id: results belong to the latest reply that used it.
+        waiting.append((step, len(step.results)))
+        step.results.append(Result(call_id, _UNANSWERED, call.name))
+        return Call(call_id, call.name, arguments)
+
+    def _result(self, result: Result) -> None:
+        content = self._content(result.content, is_new=False) or _NO_OUTPUT
+        waiting = self._waiting.get(result.call_id)
+        if not waiting:
+            self._steps[-1].after += (Text("[A tool returned the following.]"), *content)
+            return
+        step, index = waiting.pop(0)
+        call_id, name = step.results[index].call_id, step.results[index].name
+        if len(content) > 1 or type(content[0]) is not Text:
+            held = (Text, Image) if self._facts.result_images else (Text,)
+            if moved := [part for part in content if type(part) not in held]:
+                step.attachments += (Text(f"[Attached to the result of {name}:]"), *moved)
+                content = (*(part for part in content if type(part) in held), _IMAGE_FOLLOWS)
+        step.results[index] = Result(call_id, content, name)
+
+    def _legal_id(self, wanted: str) -> str:
+        call_id = wanted
+        if not _LEGAL_ID[self._facts.call_ids].fullmatch(call_id):
+            call_id = self._derived_id(wanted)
+        while call_id in self._ids:
+            self._ids[call_id] += 1
+            call_id = self._derived_id(f"{call_id} {self._ids[call_id]}")
+        self._ids[call_id] = 0
+        return call_id
+
+    def _derived_id(self, seed: str) -> str:
+        digest = hashlib.sha256(seed.encode()).hexdigest()
+        return digest[:9] if self._facts.call_ids == "nine" else f"call_{digest[:24]}"
+
+    def _object(self, arguments: str) -> str:
+        try:
+            _decode_object(arguments)
+        except (msgspec.DecodeError, RecursionError):
+            if _is_blank(arguments):
+                return "{}"
+            self._notices.add("malformed arguments in the history were wrapped")
+            return msgspec.json.encode({"malformed_arguments": arguments}).decode()
+        return arguments
+
+    def _content(self, parts: Iterable[Content], is_new: bool) -> tuple[Content, ...]:
+        kept: list[Content] = []
+        for part in parts:
+            if isinstance(part, Text):
+                if not _is_blank(part.text):
+                    kept.append(part)
+            elif isinstance(part, Image):
+                kept.append(self._image(part, is_new))
+            else:
+                kept.append(self._file(part, is_new))
+        return tuple(kept)
+
+    def _image(self, image: Image, is_new: bool) -> Content:
+        data = inline(image.url)
+        if data is None and self._facts.images and not self._facts.urls and is_new:
+            raise invalid("This model takes images only as base64 data URLs.", "input")
+        readable = data.media_type in _IMAGE_TYPES and data.base64 if data else self._facts.urls
+        if self._facts.images and readable:
+            return image
+        self._notices.add("an image was replaced by a note")
+        return _NO_IMAGE
+
+    def _file(self, file: File, is_new: bool) -> Content:
+        data = inline(file.url)
+        if data is None or data.media_type == "application/pdf":
+            if self._facts.files and (data or self._facts.urls):
+                return file
+        elif (text := _decoded(data.base64)) is not None:
+            return Text(f"[Attached file {file.name}:]\n{text}")
+        if is_new:
+            forms = "PDF and text files" if self._facts.files else "text files"
+            raise invalid(f"This model takes only {forms}, given as base64 `file_data`.", "input")
+        self._notices.add("a file was replaced by a note")
+        return Text(f"[The file {file.name} was left out because this model cannot read it.]")
+
+
+def _is_blank(text: str) -> bool:
+    return not text or text.isspace()
+
+
+def _decoded(data: str) -> str | None:
+    try:
+        return base64.b64decode(data).decode("utf-8-sig")
+    except (binascii.Error, ValueError):
+        return None

@@ -1,0 +1,12 @@
+"""Sizes past which input is refused. `docs/limits.md` lists them for users."""
+
+MIB = 2**20
+
+BODY_BYTES = 64 * MIB  # Also after decompression.
+ITEMS = 100_000
+TOOLS = 2_048
+SCHEMA_DEPTH = 64
+CARRIER_BYTES = 8 * MIB  # One carrier's content.
+CARRIERS_BYTES = 64 * MIB  # All of one request's together.
+EVENT_BYTES = 16 * MIB  # One event from a provider.
+REPLY_BYTES = 256 * MIB  # One whole reply from a provider.

@@ -1,0 +1,67 @@
+"""A provider, a model on it, and the facts about that model that shape a request."""
+
+import hashlib
+from typing import Generic, Literal, TypeVar
+
+from msgspec import Struct
+
+Format = Literal["chat", "messages", "gemini", "converse", "responses", "ollama", "echo"]
+Auth = Literal["bearer", "x-api-key", "x-goog-api-key", "api-key", "sigv4"]
+
+
+class Provider(Struct, frozen=True, kw_only=True):
+    name: str
+    dialect: str  # The shipped provider whose rules it follows; usually its own name.
+    format: Format
+    base_url: str  # No trailing slash.
+    key: str | None = None
+    auth: Auth = "bearer"
+    headers: tuple[tuple[str, str], ...] = ()
+    region: str | None = None
+
+    def __repr__(self) -> str:
+        return f"Provider({self.name!r})"  # Never the key.
+
+
+class Facts(Struct, frozen=True, kw_only=True):
+    """What holds for a model on any wire format. Each adapter adds its own in a subclass."""
+
+    window: int | None = None  # Tokens; None is unknown.
+    max_output: int | None = None
+    images: bool = True
+    result_images: bool = False  # A tool result may hold images.
+    files: bool = False  # PDF input.
+    urls: bool = True  # The provider fetches an image or file given by its address.
+    efforts: tuple[str, ...] = ()  # The levels of `conversation.EFFORTS` that it takes.
+    default_effort: str | None = None  # What Codex starts with.
+    sampling: bool = True  # It takes temperature and top_p.
+    tool_choices: tuple[str, ...] = ("none", "required", "named")  # Besides auto.
+    max_tools: int | None = None
+    calls_need_tools: bool = False  # Calls in the history are refused when no tool is declared.
+    call_ids: Literal["portable", "nine", "verbatim"] = "portable"
+    inline_refs: bool = False  # It mishandles `$ref` in a tool's schema.
+    # How it follows a JSON schema: always, only when there are no tools, or not at all.
+    structured: Literal["native", "without_tools", "none"] = "native"
+    # Its own web search: none, live only, or also from cached pages only.
+    search: Literal["none", "live", "cached"] = "none"
+    search_domains: bool = False  # That search can be limited to given domains.
+
+
+F_co = TypeVar("F_co", bound=Facts, covariant=True)
+
+
+class Model(Struct, Generic[F_co], frozen=True):
+    provider: Provider
+    name: str  # As the provider knows it.
+    format: Format  # Usually the provider's; Bedrock speaks two.
+    facts: F_co
+
+    @property
+    def id(self) -> str:
+        return self.name if self.format == "echo" else f"{self.provider.name}/{self.name}"
+
+    @property
+    def origin(self) -> str:
+        """Names the maker of reasoning state. Users' histories hold it, so it never changes."""
+        place = f"{self.format} {self.provider.base_url}".encode()
+        return f"{self.name}@{hashlib.sha256(place).hexdigest()[:8]}"

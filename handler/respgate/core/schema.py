@@ -1,0 +1,128 @@
+"""Rewrites of JSON schemas. They are deterministic, and never change their argument."""
+
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import unquote
+
+from respgate.core.conversation import Json
+
+UNIONS = ("anyOf", "oneOf", "allOf")
+DEFINITIONS = ("$defs", "definitions")
+_MAPS = frozenset({"properties", "patternProperties", "dependentSchemas", *DEFINITIONS})
+_NESTED = frozenset(
+    {"items", "prefixItems", "additionalItems", "contains", "additionalProperties"}
+    | {"propertyNames", "unevaluatedItems", "unevaluatedProperties", "not", "if", "then", "else"}
+    | set(UNIONS)
+)
+_UNSENT = frozenset({"encrypted", "$schema"})  # `encrypted` is Codex's own keyword.
+_INLINE_BUDGET = 2_000  # Nodes. References can otherwise expand exponentially.
+
+
+def map_children(schema: Json, change: Callable[[Json], Any]) -> Json:
+    """A copy with each direct subschema changed. Property names and values are left alone."""
+
+    def each(value: Any) -> Any:
+        if isinstance(value, list):
+            return [each(item) for item in value]
+        return change(value) if isinstance(value, dict) else value
+
+    copy = dict(schema)
+    for keyword, value in schema.items():
+        if keyword in _NESTED:
+            copy[keyword] = each(value)
+        elif keyword in _MAPS and isinstance(value, dict):
+            copy[keyword] = {name: each(child) for name, child in value.items()}
+    return copy
+
+
+def tidy(schema: Json) -> Json:
+    """The same schema without the slips that real clients make and some providers refuse."""
+    schema = map_children(schema, tidy)
+    for keyword in _UNSENT & schema.keys():
+        del schema[keyword]
+    for keyword in ("required", "description", "properties"):
+        if keyword in schema and schema[keyword] is None:
+            del schema[keyword]
+    required = schema.get("required")
+    if isinstance(required, list) and all(isinstance(name, str) for name in required):
+        schema["required"] = list(dict.fromkeys(required))
+    return schema
+
+
+def portable(schema: Json) -> Json:
+    """A tidy, valid schema as every provider takes it for a tool.
+
+    The root is a plain object, no `$ref` has siblings, and every array says what it holds.
+    """
+    return _portable_node(_object_root(schema, schema))
+
+
+def resolve(schema: Any, root: Json) -> Json:
+    """Follows local references. What cannot be followed allows anything."""
+    for _ in range(16):
+        if not isinstance(schema, dict):
+            break
+        ref = schema.get("$ref")
+        if not isinstance(ref, str):
+            return schema
+        schema = root if ref.partition("/")[0] == "#" else None
+        for step in unquote(ref).split("/")[1:]:
+            name = step.replace("~1", "/").replace("~0", "~")
+            schema = schema.get(name) if isinstance(schema, dict) else None
+    return {}
+
+
+def inline_refs(root: Json) -> Json:
+    """The schema with its references written out. A recursive or huge one is left as it is."""
+    budget = _INLINE_BUDGET
+
+    def expand(schema: Json, active: tuple[str, ...]) -> Json:
+        nonlocal budget
+        budget -= 1
+        ref = schema.get("$ref")
+        if budget < 0 or ref in active or len(active) > 16:
+            raise OverflowError
+        if isinstance(ref, str):
+            return expand(resolve(schema, root), (*active, ref))
+        return map_children(schema, lambda child: expand(child, active))
+
+    try:
+        return expand({k: v for k, v in root.items() if k not in DEFINITIONS}, ())
+    except OverflowError:
+        return root
+
+
+def _portable_node(schema: Json) -> Json:
+    schema = map_children(schema, _portable_node)
+    if "$ref" in schema and len(schema) > 1:
+        union = "allOf" if "anyOf" in schema else "anyOf"
+        schema[union] = [*schema.get(union, ()), {"$ref": schema.pop("$ref")}]
+    if schema.get("type") == "array":
+        schema.setdefault("items", {})
+    return schema
+
+
+def _object_root(schema: Json, root: Json, depth: int = 0) -> Json:
+    """Folds a union at the root into one object that allows what any branch allows."""
+    plain = {k: v for k, v in schema.items() if k not in (*UNIONS, "$ref", "not", "enum")}
+    properties: Json = dict(plain.get("properties", {}))
+    required: list[str] = list(plain.get("required", ()))
+    groups = [(union, schema[union]) for union in UNIONS if union in schema]
+    if "$ref" in schema:
+        groups.append(("allOf", [{"$ref": schema["$ref"]}]))
+    for union, members in groups if depth < 2 else ():
+        branches = [_object_root(resolve(member, root), root, depth + 1) for member in members]
+        forms: dict[str, dict[str, Any]] = {}
+        for branch in branches:
+            for name, form in branch["properties"].items():
+                forms.setdefault(name, {})[repr(form)] = form
+        for name, distinct in forms.items():
+            options = list(distinct.values())
+            joined = {"allOf" if union == "allOf" else "anyOf": options}
+            properties.setdefault(name, options[0] if len(options) == 1 else joined)
+        needs = [set(branch.get("required", ())) for branch in branches]
+        required += sorted(set.union(*needs) if union == "allOf" else set.intersection(*needs))
+    plain |= {"type": "object", "properties": properties}
+    if required:
+        plain["required"] = list(dict.fromkeys(required))
+    return plain

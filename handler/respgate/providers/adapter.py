@@ -1,0 +1,100 @@
+"""What the gateway needs from a wire format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from respgate.core.conversation import Json, Message, Notices, Request, State
+from respgate.core.errors import GatewayError, Kind
+from respgate.core.events import Event
+from respgate.core.model import Facts, Model, Provider
+from respgate.core.usage import Usage
+from respgate.providers import refusals
+
+F = TypeVar("F", bound=Facts)
+T = TypeVar("T")
+
+
+class HttpRequest(Struct, frozen=True):
+    """The gateway adds the provider's credentials, and writes `body` as JSON."""
+
+    url: str
+    body: Json | None = None  # None makes it a GET.
+    headers: Mapping[str, str] = {}
+
+
+# Sends a request and gives the reply's JSON. Raises GatewayError.
+Fetch = Callable[[HttpRequest], Awaitable[Any]]
+
+
+class Decoder(ABC):
+    """Turns one reply's bytes into events, the same ones however the bytes are split.
+
+    It raises GatewayError for a failure that the provider reports. For bytes that it cannot
+    read, it lets msgspec's DecodeError through.
+    """
+
+    usage: Usage | None = None  # The counts so far, which are billed even if the reply fails.
+
+    @abstractmethod
+    def feed(self, data: bytes) -> Iterator[Event]: ...
+
+    @abstractmethod
+    def end(self) -> Iterator[Event]:
+        """The body has ended. Ends with Finish, unless the reply was cut off or goes on."""
+
+    def follow_up(self) -> HttpRequest | None:
+        """After an `end` with no Finish: the request whose body continues this reply."""
+        return None
+
+
+class Adapter(ABC, Generic[F]):
+    facts_type: type[F]
+
+    @abstractmethod
+    def encode(self, request: Request, model: Model[F], notices: Notices) -> HttpRequest:
+        """A streaming request. `request` has been through `core.fit.fit`."""
+
+    @abstractmethod
+    def decoder(self, request: Request, model: Model[F], sent: HttpRequest) -> Decoder: ...
+
+    def classify(self, status: int, headers: Mapping[str, str], body: bytes) -> GatewayError:
+        return refusals.from_response(status, headers, body)
+
+    @abstractmethod
+    async def list_models(self, provider: Provider, fetch: Fetch) -> dict[str, Json]:
+        """The models that can chat, newest first, each with the facts that the provider states."""
+
+    async def count_tokens(self, request: Request, model: Model[F], fetch: Fetch) -> int | None:
+        """The exact size of the prompt, where the provider can count it."""
+        return None
+
+
+def read_state(state: State, shape: type[T]) -> T | None:
+    """The state's data, checked, since the client could have changed it."""
+    try:
+        return msgspec.convert(state.data, shape)
+    except msgspec.ValidationError:
+        return None
+
+
+def cache_points(messages: tuple[Message, ...]) -> tuple[int, ...]:
+    """The messages whose end gets a cache marker.
+
+    The last writes the cache. The one before the latest reply is where the previous request
+    wrote it: a provider looks back only about 20 blocks from a marker, and one reply with many
+    parallel calls is longer than that.
+    """
+    return tuple(i for i in (len(messages) - 3, len(messages) - 1) if i >= 0)
+
+
+def present(**fields: Any) -> Json:
+    """The fields that have a value. Several providers refuse nulls."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def broken_reply(reason: str) -> GatewayError:
+    return GatewayError(Kind.UPSTREAM, f"The provider's reply failed: {reason}.")

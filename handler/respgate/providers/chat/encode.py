@@ -1,0 +1,177 @@
+"""A neutral request as a Chat Completions body."""
+
+from typing import Any
+
+from respgate.core.conversation import (
+    Call,
+    File,
+    Image,
+    Json,
+    Message,
+    OutputFormat,
+    Part,
+    Request,
+    Result,
+    State,
+    Text,
+    Tool,
+    text_of,
+)
+from respgate.core.model import Model
+from respgate.providers.adapter import cache_points, present, read_state
+from respgate.providers.chat.facts import ChatFacts
+from respgate.providers.chat.reasoning import Reasoning, merge_details
+
+_NO_REASONING = "(No reasoning was recorded for this step.)"
+_ACKNOWLEDGE = {"role": "assistant", "content": "I have the tool results."}
+
+
+def encode(request: Request, model: Model[ChatFacts]) -> Json:
+    facts = model.facts
+    body: Json = {"model": model.name, "messages": _messages(request, facts), "stream": True}
+    if facts.usage_option:
+        body["stream_options"] = {"include_usage": True}
+    tools = [function_tool(tool) for tool in request.tools]
+    if request.search:
+        tools.append({"type": facts.search_tool})
+    if tools:
+        body["tools"] = tools
+    choice = request.tool_choice
+    if choice.name:
+        body["tool_choice"] = {"type": "function", "function": {"name": choice.name}}
+    elif choice.mode != "auto":
+        body["tool_choice"] = choice.mode
+    if request.tools and not request.parallel_calls:
+        body["parallel_tool_calls"] = False
+    if limit := request.max_output or (facts.max_output if facts.always_limit else None):
+        body[facts.limit_field] = limit
+    if request.output:
+        body["response_format"] = _response_format(request.output)
+    body |= present(temperature=request.temperature, top_p=request.top_p)
+    return body | facts.extra_body | _effort(request.effort, facts)
+
+
+def function_tool(tool: Tool) -> Json:
+    function = present(
+        name=tool.name,
+        description=tool.description or None,
+        parameters=tool.parameters,
+        strict=tool.strict or None,
+    )
+    return {"type": "function", "function": function}
+
+
+def _effort(effort: str | None, facts: ChatFacts) -> Json:
+    if effort is None:
+        return {}
+    if effort == "none" and facts.thinking_off is not None:
+        return facts.thinking_off
+    if not facts.effort_field:
+        return facts.thinking_on
+    field: Any = effort
+    for name in reversed(facts.effort_field.split(".")):
+        field = {name: field}
+    return {**facts.thinking_on, **field}
+
+
+def _response_format(output: OutputFormat) -> Json:
+    if output.schema is None:
+        return {"type": "json_object"}
+    described = present(name=output.name, description=output.description, schema=output.schema)
+    return {"type": "json_schema", "json_schema": described | {"strict": output.strict}}
+
+
+def _messages(request: Request, facts: ChatFacts) -> list[Json]:
+    encoded: list[Json] = []
+    marked = cache_points(request.messages) if facts.cache_marks else ()
+    if request.system:
+        encoded.append({"role": "system", "content": _content((Text(request.system),), facts)})
+        if marked:
+            _mark(encoded[-1])
+    for index, message in enumerate(request.messages):
+        if message.role == "assistant":
+            encoded.append(_assistant(message, facts))
+            continue
+        results = 0
+        for part in message.parts:
+            if type(part) is Result:
+                content = _content(part.content, facts)
+                encoded.append({"role": "tool", "tool_call_id": part.call_id, "content": content})
+                results += 1
+        if rest := message.parts[results:]:
+            if results and not facts.user_after_tool:
+                encoded.append(_ACKNOWLEDGE)
+            encoded.append({"role": "user", "content": _content(rest, facts)})
+        if index in marked:
+            _mark(encoded[-1])
+    return encoded
+
+
+def _mark(message: Json) -> None:
+    message["content"][-1]["cache_control"] = {"type": "ephemeral"}
+
+
+def _content(parts: tuple[Part, ...], facts: ChatFacts) -> str | list[Json]:
+    """A plain string where possible, since some servers take nothing else."""
+    if not facts.cache_marks:
+        for part in parts:
+            if type(part) is not Text:
+                break
+        else:
+            return text_of(parts)
+    content: list[Json] = []
+    for part in parts:
+        match part:
+            case Text():
+                content.append({"type": "text", "text": part.text})
+            case Image():
+                detail = part.detail if part.detail in ("low", "high") else None
+                image = present(url=part.url, detail=detail)
+                content.append({"type": "image_url", "image_url": image})
+            case File():
+                file = {"filename": part.name, "file_data": part.url}
+                content.append({"type": "file", "file": file})
+    return content
+
+
+def _assistant(message: Message, facts: ChatFacts) -> Json:
+    texts: list[str] = []
+    calls: list[Json] = []
+    states: list[Reasoning] = []
+    for part in message.parts:
+        if type(part) is Call:
+            function = {"name": part.name, "arguments": part.arguments}
+            calls.append({"id": part.id, "type": "function", "function": function})
+        elif type(part) is Text:
+            texts.append(part.text)
+        elif type(part) is State and (state := read_state(part, Reasoning)):
+            states.append(state)
+    encoded: Json = {"role": "assistant"}
+    if texts:
+        encoded["content"] = "\n\n".join(texts)
+    if calls:
+        encoded["tool_calls"] = calls
+    if states:
+        _restore(encoded, states)
+    if facts.needs_reasoning:
+        encoded.setdefault("reasoning_content", _NO_REASONING)
+    return encoded
+
+
+def _restore(message: Json, states: list[Reasoning]) -> None:
+    if details := merge_details(detail for state in states for detail in state.details):
+        message["reasoning_details"] = details
+    elif reasoning := "".join(state.reasoning for state in states):
+        message["reasoning"] = reasoning
+    if reasoning := "".join(state.reasoning_content for state in states):
+        message["reasoning_content"] = reasoning
+    text = message.get("content", "")
+    if tagged := "".join(state.tagged for state in states):
+        message["content"] = f"<think>{tagged}</think>{text}"
+    elif thinking := "".join(state.thinking for state in states):
+        chunk = {"type": "thinking", "thinking": [{"type": "text", "text": thinking}]}
+        message["content"] = [chunk, {"type": "text", "text": text}] if text else [chunk]
+    extras = {place: extra for state in states for place, extra in state.call_extras.items()}
+    for place, call in enumerate(message.get("tool_calls", ())):
+        if extra := extras.get(str(place)):
+            call["extra_content"] = extra

@@ -1,0 +1,56 @@
+"""Splits a byte stream into lines, or into server-sent events."""
+
+from respgate.core import limits
+from respgate.providers.adapter import broken_reply
+
+
+def check_event_size(size: int) -> None:
+    if size > limits.EVENT_BYTES:
+        raise broken_reply(f"one event is over {limits.EVENT_BYTES // limits.MIB} MiB")
+
+
+class Lines:
+    def __init__(self) -> None:
+        self._partial = bytearray()
+
+    def feed(self, data: bytes) -> list[bytes]:
+        """The lines that are now whole, each with its CR if it had one."""
+        lines = data.split(b"\n")
+        rest = lines.pop()
+        if self._partial and lines:
+            lines[0] = bytes(self._partial) + lines[0]
+            self._partial.clear()
+        if rest:
+            self._partial += rest
+            check_event_size(len(self._partial))
+        return lines
+
+
+class SseData:
+    """Gives each event's data. Every format that we read names the event inside its JSON too."""
+
+    def __init__(self) -> None:
+        self._lines = Lines()
+        self._data = b""
+
+    def feed(self, data: bytes) -> list[bytes]:
+        events = []
+        pending = self._data
+        for line in self._lines.feed(data):
+            if line[:5] == b"data:":
+                if pending:
+                    pending = b"".join((pending, b"\n", line[5:]))
+                    check_event_size(len(pending))
+                else:
+                    pending = line[5:]
+            elif pending and (not line or line == b"\r"):
+                if not pending.isspace():
+                    events.append(pending)
+                pending = b""
+        self._data = pending
+        return events
+
+    def end(self) -> list[bytes]:
+        """The last event, if the server left out its blank line. A partial line is dropped."""
+        self._lines = Lines()
+        return self.feed(b"\n")

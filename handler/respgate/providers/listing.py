@@ -1,0 +1,72 @@
+"""Reads `GET /models` of a server that follows OpenAI, with each vendor's extra fields."""
+
+from typing import Any
+from urllib.parse import urljoin
+
+from respgate.core.conversation import Json
+from respgate.core.model import Provider
+from respgate.providers.adapter import Fetch, HttpRequest, present
+
+MAX_PAGES = 20
+_WINDOW_FIELDS = (
+    "loaded_context_length",
+    "max_model_len",
+    "context_length",
+    "context_window",
+    "max_context_length",
+)
+
+
+async def list_compatible(provider: Provider, fetch: Fetch) -> dict[str, Json]:
+    entries: list[Json] = []
+    first = url = f"{provider.base_url}/models"
+    for _ in range(MAX_PAGES):
+        page = await fetch(HttpRequest(url))
+        data = page if isinstance(page, list) else _at(page, "data") or []
+        entries += [entry for entry in data if isinstance(_at(entry, "id"), str)]
+        following = _at(page, "links", "next")
+        url = urljoin(url, following) if isinstance(following, str) else ""
+        if not url.startswith(first):  # The key goes nowhere but to its provider.
+            break
+    entries.sort(key=lambda entry: -(_count(entry.get("created")) or 0))
+    return {entry["id"]: _facts(entry) for entry in entries if _can_chat(entry)}
+
+
+def _can_chat(entry: Json) -> bool:
+    outputs = _at(entry, "architecture", "output_modalities")
+    chats = _at(entry, "capabilities", "completion_chat")
+    return chats is not False and (not isinstance(outputs, list) or "text" in outputs)
+
+
+def _facts(entry: Json) -> Json:
+    windows = [_at(entry, "meta", "n_ctx"), *(entry.get(name) for name in _WINDOW_FIELDS)]
+    limits = [
+        _at(entry, "top_provider", "max_completion_tokens"),
+        entry.get("max_completion_tokens"),
+    ]
+    facts = present(
+        window=next(filter(None, map(_count, windows)), None),
+        max_output=next(filter(None, map(_count, limits)), None),
+    )
+    if isinstance(sees := _at(entry, "capabilities", "vision"), bool):
+        facts["images"] = sees
+    if isinstance(inputs := _at(entry, "architecture", "input_modalities"), list):
+        facts["images"] = "image" in inputs
+    if isinstance(parameters := entry.get("supported_parameters"), list):
+        if "reasoning" not in parameters:
+            facts["efforts"] = []
+        if "structured_outputs" not in parameters:
+            facts["structured"] = "none"
+    if _at(entry, "reasoning", "mandatory"):
+        facts["efforts"] = ["low", "medium", "high"]
+    return facts
+
+
+def _count(value: Any) -> int | None:
+    return value if type(value) is int and value > 0 else None
+
+
+def _at(value: Any, *path: str) -> Any:
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value

@@ -1,0 +1,141 @@
+"""Reads any provider's error, and says what kind it is."""
+
+import contextlib
+import math
+import re
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import msgspec
+
+from respgate.core.conversation import Json
+from respgate.core.errors import GatewayError, Kind
+
+_MESSAGE_CHARS = 2_000
+
+# Matched against the error's codes and message, in order, before its status is looked at.
+_PATTERNS = {
+    Kind.QUOTA: r"insufficient_quota|credit_balance_exhausted|spend_limit_exceeded|billing_error"
+    r"|exceeded_current_quota_error|credit balance is too low|insufficient balance"
+    r"|reached your specified .{0,20}usage limits|spend (cap|limit)|\[(1113|130[89]|131[013-9]|132[01])\]",
+    Kind.THROTTLED: r"rate_limit|throttlingexception|slow_down",
+    Kind.OVERFLOW: r"context_length_exceeded|exceed_context_size_error|context_window_exceeded"
+    r"|exceeds? the (available )?context|maximum (context|prompt) length|(prompt|input) is too long"
+    r"|exceeds the maximum number of tokens|input tokens exceeded|exceeded model token limit"
+    r"|reduce the length of the messages|exceeded max context length|request_too_large",
+    Kind.STALE_STATE: r"invalid_encrypted_content|bound to a different conversation"
+    r"|(invalid|corrupted) .{0,10}signature|thought.signature|thinking.{0,60}cannot be modified",
+    Kind.PROVIDER_AUTH: r"api_key_invalid|invalid_api_key|authentication_error|permission_error",
+    Kind.UNKNOWN_MODEL: r"model_not_found|model identifier is invalid|not a valid model",
+    Kind.FILTERED: r"\[content_filter\]|content_policy_violation",
+    Kind.OVERLOADED: r"overloaded|serviceunavailableexception|\[unavailable\]",
+    Kind.UPSTREAM: r"tool_use_failed",  # The model garbled a call; another try may not.
+}
+_STATUSES = {
+    401: Kind.PROVIDER_AUTH,
+    402: Kind.QUOTA,
+    403: Kind.PROVIDER_AUTH,
+    404: Kind.UNKNOWN_MODEL,
+    408: Kind.TIMEOUT,
+    413: Kind.OVERFLOW,  # Compacting is the cure for too many bytes as well.
+    424: Kind.UPSTREAM,
+    429: Kind.THROTTLED,
+    503: Kind.OVERLOADED,
+    504: Kind.TIMEOUT,
+    529: Kind.OVERLOADED,
+}
+_PERMANENT = r"invalid_request_error|validationexception|invalid_argument|invalid_prompt"
+
+# What a refusal says about a model whose facts we had wrong.
+_NO = r"(not support|n't support|unsupported|unrecognized|unknown|not permitted|not allowed)"
+_LESSONS: tuple[tuple[str, Json], ...] = (
+    (r"reasoning.effort|thinking", {"efforts": ()}),
+    (r"temperature|top_p", {"sampling": False}),
+    (r"image.(input|url)|vision|multimodal|support images", {"images": False}),
+    (r"response_format|json_schema", {"structured": "none"}),
+    (r"tool_?choice", {"tool_choices": ()}),
+)
+
+
+def from_response(status: int, headers: Mapping[str, str], body: bytes) -> GatewayError:
+    """An HTTP error. Header names are in lower case."""
+    try:
+        payload = msgspec.json.decode(body)
+    except (ValueError, RecursionError):
+        payload = body.decode(errors="replace").strip()
+    code = headers.get("x-amzn-errortype", "").partition(":")[0]
+    error = from_payload(payload or f"HTTP {status}", status, code)
+    error.retry_after = _retry_after(headers)
+    return error
+
+
+def from_payload(payload: Any, status: int | None = None, code: str = "") -> GatewayError:
+    """An error object in any provider's shape. Without a status, it came inside a stream."""
+    message, codes = _read(payload)
+    if status is None:
+        status = next((c for c in codes if isinstance(c, int) and 400 <= c < 600), None)
+    text = "".join(f"[{c}]" for c in (code, *codes)) + message
+    return GatewayError(_kind(status, text.lower()), message)
+
+
+def lesson(error: GatewayError) -> Json:
+    """The facts to correct so that the request might pass."""
+    text = error.message.lower()
+    if error.kind in (Kind.REFUSED, Kind.UNKNOWN_MODEL) and re.search(f"{_NO}|no endpoints", text):
+        return next((facts for topic, facts in _LESSONS if re.search(topic, text)), {})
+    return {}
+
+
+def _kind(status: int | None, text: str) -> Kind:
+    for kind, pattern in _PATTERNS.items():
+        # A throttle's advice on shorter prompts is no overflow, and a bad signature on the
+        # request itself is not stale reasoning.
+        if status in (401, 403, 429) and kind in (Kind.OVERFLOW, Kind.STALE_STATE):
+            continue
+        if re.search(pattern, text):
+            return kind
+    if status is None:
+        return Kind.REFUSED if re.search(_PERMANENT, text) else Kind.UPSTREAM
+    return _STATUSES.get(status, Kind.UPSTREAM if status >= 500 else Kind.REFUSED)
+
+
+def _read(payload: Any) -> tuple[str, list[str | int]]:
+    """The message and the codes. Other fields may echo the prompt, so they are not read."""
+    codes: list[str | int] = []
+    message = ""
+    for _ in range(6):
+        if isinstance(payload, list) and payload:
+            payload = payload[0]
+        if not isinstance(payload, dict):
+            break
+        found = (payload.get(name) for name in ("code", "type", "status"))
+        codes += [code for code in found if isinstance(code, str | int)]
+        if isinstance(details := payload.get("details"), list):
+            codes += [str(d["reason"]) for d in details if isinstance(d, dict) and "reason" in d]
+        if isinstance(place := payload.get("loc"), list):
+            message = ".".join(map(str, place)) + ": "
+        metadata = payload.get("metadata")  # OpenRouter wraps the vendor's own error.
+        if isinstance(metadata, dict) and isinstance(raw := metadata.get("raw"), str):
+            payload = raw
+            with contextlib.suppress(ValueError, RecursionError):
+                payload = msgspec.json.decode(raw)
+            continue
+        names = ("error", "message", "Message", "detail", "msg")
+        inner = [payload[name] for name in names if payload.get(name)]
+        payload = next((value for value in inner if not isinstance(value, str)), None) or max(
+            inner, key=len, default=None
+        )
+    message += payload if isinstance(payload, str) else "The provider gave no reason."
+    return message[:_MESSAGE_CHARS], codes
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    seconds = math.nan
+    with contextlib.suppress(KeyError, ValueError):
+        seconds = parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    for name, scale in (("retry-after", 1), ("retry-after-ms", 1000)):
+        with contextlib.suppress(KeyError, ValueError):
+            seconds = float(headers[name]) / scale
+    return max(seconds, 0.0) if math.isfinite(seconds) else None
