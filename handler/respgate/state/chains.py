@@ -1,0 +1,227 @@
+"""Stored responses, linked into chains by `previous_response_id`.
+
+Each turn is written once, in a partition of its own, so branches never meet. Its head row lists a
+few ancestors: back to the last tenth turn, or in a tenth turn back to the last hundredth. A load
+follows these lists, up to a hundred turns in one read, and never reads a side branch.
+"""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from respgate.core.errors import GatewayError, Kind
+from respgate.state.formats import (
+    Blob,
+    compute,
+    damaged,
+    decode,
+    encode,
+    pack,
+    packed_size,
+    unpack,
+)
+from respgate.state.store import Clock, Group, Key, Row, Store
+
+_ID = re.compile(r"resp_[0-9a-f]{32}")
+# A larger response object gets rows of its own, which loading a chain does not read.
+_INLINE_RESPONSE = 2_000
+
+
+class Turn(Struct, frozen=True):
+    id: str
+    parent: str | None
+    owner: str
+    items: bytes  # The turn's new input and output items.
+    response: bytes  # The response object.
+
+
+class Chain(Struct, frozen=True):
+    """A response and its ancestors, oldest first."""
+
+    ids: list[str]
+    items: list[bytes]
+    expires: int
+
+
+class _Head(Struct, frozen=True, array_like=True):
+    owner: str
+    root: str
+    depth: int  # How many ancestors it has.
+    ancestors: bytes  # The nearest ones' ids, oldest first, 16 bytes each.
+    items: Blob
+    response: Blob
+    deleted: bool = False
+
+
+class _Link(Struct, frozen=True):
+    """A head as it was read."""
+
+    id: str
+    head: _Head
+    expires: int
+
+    def ancestors(self) -> list[str]:
+        ids = self.head.ancestors
+        return ["resp_" + ids[start : start + 16].hex() for start in range(0, len(ids), 16)]
+
+    def item_keys(self) -> list[Key]:
+        return self.head.items.keys(self.id, "items")
+
+    def piece_keys(self) -> list[Key]:
+        return self.item_keys() + self.head.response.keys(self.id, "response")
+
+    def items(self, rows: Mapping[Key, Row]) -> bytes:
+        return unpack(self.head.items, self.id, "items", rows)
+
+
+class Chains:
+    def __init__(self, store: Store, ttl_seconds: float, *, clock: Clock = time.time) -> None:
+        self._store = store
+        self._ttl = ttl_seconds
+        self._clock = clock
+
+    async def load(self, id: str, owner: str) -> Chain:
+        """The whole history up to this response, which is then kept for at least another TTL."""
+        tip = await self._find(id, owner)
+        await self._store.touch(tip.head.root)
+        try:
+            path = await self._path(tip)
+            rows = await self._store.get([key for link in path for key in link.item_keys()])
+            size = packed_size(link.head.items for link in path)
+            items = await compute(size, lambda: [link.items(rows) for link in path])
+        except GatewayError as error:
+            await self._explain(error, id, owner)
+            raise
+        return Chain([link.id for link in path], items, await self._renew(path))
+
+    async def save(self, turn: Turn, parent: Chain | None) -> None:
+        """Stores a turn. `parent` is what `load` returned for `turn.parent`."""
+        if not _ID.fullmatch(turn.id) or turn.parent != (parent.ids[-1] if parent else None):
+            raise ValueError("A turn needs a well-formed id, and the chain of its parent.")
+        now = self._clock()
+        if parent and parent.expires < now + self._ttl / 2:  # The turn took much of the TTL.
+            parent = await self.load(parent.ids[-1], turn.owner)
+        ids = parent.ids if parent else []
+        root = ids[0] if ids else turn.id
+        expires = min(parent.expires, self._lease(now)) if parent else math.ceil(now + self._ttl)
+
+        def rows() -> list[Row]:
+            items, item_rows = pack(turn.items, turn.id, "items", expires)
+            response, response_rows = pack(
+                turn.response, turn.id, "response", expires, inline=_INLINE_RESPONSE
+            )
+            head = _Head(turn.owner, root, len(ids), _nearest(ids), items, response)
+            return [*item_rows, *response_rows, Row(_head_key(turn.id), encode(head), expires)]
+
+        size = len(turn.items) + len(turn.response)
+        await self._store.put(await compute(size, rows), Group(root, new=parent is None))
+
+    async def get(self, id: str, owner: str) -> Turn:
+        link = await self._find(id, owner)
+        rows = await self._store.get(link.piece_keys())
+        parent = link.ancestors()[-1] if link.head.ancestors else None
+
+        def turn() -> Turn:
+            response = unpack(link.head.response, id, "response", rows)
+            return Turn(id, parent, owner, link.items(rows), response)
+
+        try:
+            return await compute(packed_size([link.head.items, link.head.response]), turn)
+        except GatewayError as error:
+            await self._explain(error, id, owner)
+            raise
+
+    async def delete(self, id: str, owner: str) -> None:
+        """Removes a response's content. An empty head stays, to tell its descendants why."""
+        link = await self._find(id, owner, deleted=True)
+        head = link.head
+        if not head.deleted:
+            # The counts of pieces stay, so that a second try finishes an interrupted deletion.
+            items, response = Blob(pieces=head.items.pieces), Blob(pieces=head.response.pieces)
+            empty = replace(head, items=items, response=response, deleted=True)
+            row = Row(_head_key(id), encode(empty), link.expires)
+            await self._store.put([row], Group(head.root, new=False))
+        await self._store.delete(link.piece_keys())
+        if head.deleted:
+            raise _not_found(id)
+
+    async def _find(self, id: str, owner: str, *, deleted: bool = False) -> _Link:
+        if _ID.fullmatch(id):
+            row = (await self._store.get([_head_key(id)])).get(_head_key(id))
+            if row and row.alive(self._clock()):
+                link = _link(row)
+                if link.head.owner == owner and (deleted or not link.head.deleted):
+                    return link
+        raise _not_found(id)
+
+    async def _explain(self, error: GatewayError, id: str, owner: str) -> None:
+        """Raises "not found" if what looked like damage was a deletion or eviction in mid-read."""
+        if error.kind is Kind.DAMAGED:
+            await self._find(id, owner)
+
+    async def _path(self, tip: _Link) -> list[_Link]:
+        path = [tip]
+        while path[-1].head.depth:
+            keys = [_head_key(id) for id in reversed(path[-1].ancestors())]
+            if not keys:
+                raise damaged(_head_key(path[-1].id), "is damaged")
+            rows = await self._store.get(keys)
+            for key in keys:
+                if key not in rows:
+                    raise damaged(key, f"is missing, and {tip.id} depends on it")
+                link = _link(rows[key])
+                if link.head.depth != path[-1].head.depth - 1:
+                    raise damaged(key, "is out of place in its chain")
+                if link.head.deleted:
+                    raise GatewayError(
+                        Kind.CHAIN_NOT_FOUND,
+                        f"Response '{tip.id}' cannot be continued: an earlier response in its "
+                        f"chain, '{link.id}', was deleted.",
+                    )
+                path.append(link)
+        return path[::-1]
+
+    async def _renew(self, path: list[_Link]) -> int:
+        """Keeps the path for at least another TTL, and returns when it will expire."""
+        now = self._clock()
+        due = now + self._ttl
+        # Ancestors that another branch has renewed set the limit: no turn may outlive them.
+        expires = min((x.expires for x in path if x.expires >= due), default=self._lease(now))
+        if stale := [link for link in path if link.expires < due]:
+            # Heads go last, and the newest last of all, so an interrupted renewal is done again.
+            pieces = [key for link in stale for key in link.piece_keys()]
+            heads = [_head_key(link.id) for link in stale]
+            for keys in (pieces, heads[:-1], heads[-1:]):
+                await self._store.renew(keys, expires)
+        return expires
+
+    def _lease(self, now: float) -> int:
+        """Half a TTL more than is promised, so that half a TTL passes between renewals."""
+        return math.ceil(now + self._ttl * 1.5)
+
+
+def _nearest(ids: list[str]) -> bytes:
+    """The ancestors that a turn lists in its head, given all of them."""
+    stride = 10 if len(ids) % 10 else 100
+    start = max(len(ids) - 1, 0) // stride * stride
+    return bytes.fromhex("".join(id.removeprefix("resp_") for id in ids[start:]))
+
+
+def _head_key(id: str) -> Key:
+    return (id, "head")
+
+
+def _link(row: Row) -> _Link:
+    return _Link(row.key[0], decode(row, _Head), row.expires or 0)
+
+
+def _not_found(id: str) -> GatewayError:
+    return GatewayError(
+        Kind.CHAIN_NOT_FOUND,
+        f"Response {id[:80]!r} was not found. It may have expired, been deleted or evicted, "
+        "or been made with store=false or another key.",
+    )

@@ -1,0 +1,106 @@
+"""Daily roll-ups of usage: what a turn adds to one, and how one is read back."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from respgate.core.usage import TurnRecord
+from respgate.state.formats import decode
+from respgate.state.store import Row
+
+# Counters hold whole picodollars, so sums are exact in any order.
+UNITS_PER_DOLLAR = 10**12
+# Counters have 64 bits. One absurd figure from a provider must not overflow them.
+_MAX_DOLLARS = 10_000
+_MAX_TOKENS = 10**12
+
+# Upper bounds of the histogram's buckets; one more bucket holds the rest. Part of the format.
+FIRST_TOKEN_MS = (100, 200, 350, 500, 750, 1000, 1500, 2000, 3000, 5000, 10_000, 20_000, 60_000)
+_TOKENS = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "reasoning")
+
+
+class Day(Struct, frozen=True, kw_only=True):
+    """The use of one model by one key name on one UTC day. Tokens mean what `Usage` says."""
+
+    day: str  # YYYY-MM-DD
+    key: str
+    model: str
+    turns: int
+    errors: int
+    failovers: int
+    estimated: int  # Turns without a final count from the provider.
+    unpriced: int  # Turns that `cost` leaves out.
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+    cache_write_1h: int
+    reasoning: int
+    searches: int
+    cost: float | None  # Dollars; None when no turn had a price.
+    cache_saving: float | None
+    first_token: tuple[int, ...]  # Turns in each bucket of FIRST_TOKEN_MS.
+
+
+class Spend(Struct, frozen=True):
+    """Dollars, in the current UTC day and month."""
+
+    today: float
+    month: float
+
+
+def units(dollars: float | None) -> int | None:
+    if dollars is None or math.isnan(dollars):
+        return None
+    return round(max(-_MAX_DOLLARS, min(dollars, _MAX_DOLLARS)) * UNITS_PER_DOLLAR)
+
+
+def tally(record: TurnRecord) -> dict[str, int]:
+    """What one turn adds to its roll-up, without zeros."""
+    cost = units(record.cost)
+    counts = {name: getattr(record.usage, name) for name in (*_TOKENS, "searches")}
+    counts = {name: min(count, _MAX_TOKENS) for name, count in counts.items() if count > 0}
+    counts |= {
+        "turns": 1,
+        "errors": int(record.outcome == "failed"),
+        "failovers": int(record.failover),
+        "estimated": int(record.estimated),
+        "unpriced": int(cost is None),
+        "cost": max(cost or 0, 0),
+        "cache_saving": units(record.cache_saving) or 0,
+    }
+    if record.first_token_ms is not None:
+        counts[f"first{bisect_left(FIRST_TOKEN_MS, record.first_token_ms)}"] = 1
+    return {name: count for name, count in counts.items() if count}
+
+
+def read_day(row: Row) -> Day:
+    day, key, model = decode(row, tuple[str, str, str])
+    counts = row.counts
+    names = ("turns", "errors", "failovers", "estimated", "unpriced", "searches", *_TOKENS)
+    plain = {name: counts.get(name, 0) for name in names}
+    priced = plain["turns"] > plain["unpriced"]
+    return Day(
+        day=day,
+        key=key,
+        model=model,
+        cost=counts.get("cost", 0) / UNITS_PER_DOLLAR if priced else None,
+        cache_saving=counts.get("cache_saving", 0) / UNITS_PER_DOLLAR if priced else None,
+        first_token=tuple(counts.get(f"first{i}", 0) for i in range(len(FIRST_TOKEN_MS) + 1)),
+        **plain,
+    )
+
+
+def first_token_quantile(days: Sequence[Day], quantile: float) -> int | None:
+    """An estimate in milliseconds, taking turns to be spread evenly inside each bucket."""
+    buckets = [sum(column) for column in zip(*(day.first_token for day in days), strict=True)]
+    rank = quantile * sum(buckets)
+    for index, count in enumerate(buckets):
+        if count and rank <= count:
+            low = FIRST_TOKEN_MS[index - 1] if index else 0
+            high = FIRST_TOKEN_MS[min(index, len(FIRST_TOKEN_MS) - 1)]
+            return round(low + (high - low) * rank / count)
+        rank -= count
+    return None

@@ -1,0 +1,158 @@
+"""The embedded store: one SQLite file, shared safely by several processes."""
+
+import sqlite3
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import msgpack
+
+from respgate.core.errors import GatewayError, Kind
+from respgate.state.sqlite_file import SqliteFile
+from respgate.state.store import Group, Key, Row
+
+# The most that is done on the event loop.
+_SMALL_ROWS = 4
+_SMALL_BYTES = 64_000
+
+_SELECT = "SELECT pk, sk, value, expires, counts FROM rows"
+_INSERT = "INSERT INTO rows (pk, sk, value, expires, grp, counts) VALUES (?, ?, ?, ?, ?, ?)"
+_AT = "WHERE pk = ? AND sk = ?"
+
+
+class SqliteStore:
+    def __init__(self, path: str, max_bytes: int) -> None:
+        self._file = SqliteFile(path)
+        self._max_bytes = max_bytes
+
+    async def get(self, keys: Sequence[Key]) -> dict[Key, Row]:
+        def work(db: sqlite3.Connection) -> dict[Key, Row]:
+            return {key: _row(*row) for key in keys for row in db.execute(f"{_SELECT} {_AT}", key)}
+
+        return await self._file.run(work, small=len(keys) <= _SMALL_ROWS) if keys else {}
+
+    async def put(self, rows: Sequence[Row], group: Group | None = None) -> None:
+        name = group.name if group else None
+
+        def work(db: sqlite3.Connection) -> bool:
+            before = _join(db, group) if group else 0
+            db.executemany(
+                f"{_INSERT} ON CONFLICT (pk, sk) DO UPDATE "
+                "SET value = excluded.value, expires = excluded.expires",
+                [(*row.key, row.value, row.expires, name, None) for row in rows],
+            )
+            if name is None or _total(db) <= self._max_bytes:
+                return False
+            if _size(db, name) > max(self._max_bytes, before):
+                raise GatewayError(
+                    Kind.TOO_LARGE,
+                    f"This chain of responses is larger than the store's limit of "
+                    f"{self._max_bytes:,} bytes. Raise the limit, or send store=false.",
+                )
+            return True
+
+        small = sum(len(row.value) for row in rows) <= _SMALL_BYTES
+        if await self._file.write(work, small=small):
+            await self._file.write(lambda db: self._evict(db, name), small=False)
+
+    async def create(self, key: Key, value: bytes) -> bool:
+        def work(db: sqlite3.Connection) -> bool:
+            db.execute(f"{_INSERT} ON CONFLICT DO NOTHING", (*key, value, None, None, None))
+            return db.execute(f"SELECT value FROM rows {_AT}", key).fetchall() == [(value,)]
+
+        return await self._file.write(work, small=True)
+
+    async def add(self, records: Sequence[Row], counters: Sequence[Row]) -> None:
+        def work(db: sqlite3.Connection) -> None:
+            values = [(*row.key, row.value, row.expires, None, None) for row in records]
+            if db.executemany(f"{_INSERT} ON CONFLICT DO NOTHING", values).rowcount:
+                for counter in counters:
+                    _count(db, counter)
+
+        await self._file.write(work, small=True)
+
+    async def query(
+        self, partition: str, first: str = "", last: str = "~", *, limit: int | None = None
+    ) -> list[Row]:
+        sql = f"{_SELECT} WHERE pk = ? AND sk BETWEEN ? AND ? ORDER BY sk DESC LIMIT ?"
+        values = (partition, first, last, limit or -1)
+        return await self._file.run(
+            lambda db: [_row(*row) for row in db.execute(sql, values)], small=False
+        )
+
+    async def renew(self, keys: Sequence[Key], expires: int) -> None:
+        if keys:
+            sql = f"UPDATE rows SET expires = ? {_AT} AND expires < ?"
+            values = [(expires, *key, expires) for key in keys]
+            await self._file.write(lambda db: db.executemany(sql, values).rowcount, small=False)
+
+    async def touch(self, group: str) -> None:
+        await self._file.write(lambda db: _touch(db, group), small=True)
+
+    async def delete(self, keys: Sequence[Key]) -> None:
+        sql = f"DELETE FROM rows {_AT}"
+        await self._file.write(lambda db: db.executemany(sql, keys).rowcount, small=False)
+        # The log still holds what was deleted or overwritten.
+        await self._file.run(
+            lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall(), small=False
+        )
+
+    async def close(self) -> None:
+        await self._file.close()
+
+    def _evict(self, db: sqlite3.Connection, spared: str | None) -> None:
+        # Going a little under the limit keeps a full store from evicting on every save.
+        while _total(db) > self._max_bytes * 0.98:
+            oldest = db.execute(
+                "SELECT name FROM groups WHERE name != ? ORDER BY used LIMIT 1", (spared,)
+            ).fetchone()
+            if oldest is None:
+                return
+            db.execute("DELETE FROM rows WHERE grp = ?", oldest)
+            db.execute("DELETE FROM groups WHERE name = ?", oldest)
+
+
+def _row(pk: str, sk: str, value: bytes, expires: int | None, counts: bytes | None) -> Row:
+    return Row((pk, sk), value, expires, msgpack.decode(counts) if counts else {})
+
+
+def _count(db: sqlite3.Connection, counter: Row) -> None:
+    found = db.execute(f"SELECT rowid, counts FROM rows {_AT}", counter.key).fetchone()
+    if found is None:
+        packed = msgpack.encode(counter.counts)
+        db.execute(_INSERT, (*counter.key, counter.value, counter.expires, None, packed))
+        return
+    counts = msgpack.decode(found[1])
+    for name, amount in counter.counts.items():
+        counts[name] = counts.get(name, 0) + amount
+    db.execute("UPDATE rows SET counts = ? WHERE rowid = ?", (msgpack.encode(counts), found[0]))
+
+
+def _join(db: sqlite3.Connection, group: Group) -> int:
+    """Marks the group as used, and returns its size so far."""
+    if _touch(db, group.name):
+        return _size(db, group.name)
+    if not group.new:
+        raise GatewayError(
+            Kind.CHAIN_NOT_FOUND,
+            "The earlier responses of this chain expired or were evicted during the request.",
+        )
+    db.execute("INSERT INTO groups VALUES (?, ?, 0)", (group.name, time.time()))
+    return 0
+
+
+def _touch(db: sqlite3.Connection, name: str) -> bool:
+    return db.execute("UPDATE groups SET used = ? WHERE name = ?", (time.time(), name)).rowcount > 0
+
+
+def _size(db: sqlite3.Connection, name: str) -> int:
+    return _number(db, "SELECT bytes FROM groups WHERE name = ?", name)
+
+
+def _total(db: sqlite3.Connection) -> int:
+    return _number(db, "SELECT bytes FROM total")
+
+
+def _number(db: sqlite3.Connection, sql: str, *values: Any) -> int:
+    [(number,)] = db.execute(sql, values)
+    return int(number)
