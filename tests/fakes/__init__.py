@@ -51,8 +51,12 @@ a request against the official SDK's own types.
 """
 
 from tests.fakes.base import Fake
+from tests.fakes.bedrock import BedrockFake
 from tests.fakes.chat import ChatFake
+from tests.fakes.gemini import GeminiFake
 from tests.fakes.messages import MessagesFake
+from tests.fakes.ollama import OllamaFake
+from tests.fakes.responses import ResponsesFake
 from tests.fakes.rules import Refusal
 from tests.fakes.script import (
     Call,
@@ -70,16 +74,20 @@ from tests.fakes.script import (
 from tests.fakes.seen import Seen
 
 __all__ = [
+    "BedrockFake",
     "Call",
     "ChatFake",
     "Cut",
     "Fake",
     "Garbage",
+    "GeminiFake",
     "MessagesFake",
+    "OllamaFake",
     "Overflow",
     "Quota",
     "Refusal",
     "Reply",
+    "ResponsesFake",
     "Search",
     "Seen",
     "Stall",
