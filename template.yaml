@@ -107,7 +107,6 @@ Resources:
                 Action:
                   - dynamodb:BatchGetItem
                   - dynamodb:BatchWriteItem
-                  - dynamodb:DeleteItem
                   - dynamodb:GetItem
                   - dynamodb:PutItem
                   - dynamodb:Query

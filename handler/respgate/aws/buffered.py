@@ -1,0 +1,25 @@
+"""Serves an ASGI app through Mangum, which sends each response whole."""
+
+import time
+
+from mangum import Mangum
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from respgate.aws.telemetry import log_failure
+
+
+def create_handler(app: ASGIApp) -> Mangum:
+    """Mangum runs every invocation on the thread's one event loop, as the gateway requires."""
+
+    async def invoke(scope: Scope, receive: Receive, send: Send) -> None:
+        context = scope["aws.context"]
+        scope["respgate.deadline"] = time.time() + context.get_remaining_time_in_millis() / 1000
+        scope["respgate.request_id"] = context.aws_request_id
+        try:
+            await app(scope, receive, send)
+        except Exception as error:
+            log_failure(error, context.aws_request_id)
+            # Mangum answers 500 and logs what it caught, message included.
+            raise RuntimeError(type(error).__name__) from None
+
+    return Mangum(invoke, lifespan="off")

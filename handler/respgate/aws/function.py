@@ -1,0 +1,56 @@
+"""The gateway as Lambda runs it: where its settings come from, and where it reports."""
+
+import tempfile
+from collections.abc import Awaitable, Callable, Mapping
+from functools import cache, partial
+
+from starlette.types import ASGIApp
+
+from respgate.aws.secret import SecretSettings, decode, overlay
+from respgate.aws.telemetry import configure_logging, emit_metrics
+from respgate.core.aws_session import aws_client
+from respgate.core.errors import misconfigured
+from respgate.gateway.service import Gateway, Host
+from respgate.settings import Settings
+from respgate.web.app import create_app
+
+REQUEST_LIMIT = 6 * 1024 * 1024
+
+
+def create_function(environ: Mapping[str, str]) -> ASGIApp:
+    service = environ.get("POWERTOOLS_SERVICE_NAME", "respgate")
+    configure_logging(service)
+    host = Host(request_limit=REQUEST_LIMIT, on_turn=partial(emit_metrics, service))
+    return create_app(Gateway(_settings_source(environ), host))
+
+
+def _settings_source(environ: Mapping[str, str]) -> Callable[[], Awaitable[Settings]]:
+    # Under sam local, the names of the secret and the table are only placeholders.
+    if environ.get("AWS_SAM_LOCAL") == "true":
+        return _fixed(partial(_sam_local_settings, environ))
+    if arn := environ.get("RESPGATE_SECRET_ARN"):
+        # A request waits for this call, and Codex gives the model catalog five seconds.
+        retries = {"mode": "standard", "total_max_attempts": 2}
+        client = aws_client(environ, "secretsmanager", read_timeout=2, retries=retries)
+        return SecretSettings(client, arn, environ)
+    return _fixed(partial(overlay, environ, {}))
+
+
+def _fixed(load: Callable[[], Settings]) -> Callable[[], Awaitable[Settings]]:
+    """Loads at the first request, so that a mistake is an answer instead of a failed start."""
+    cached = cache(load)
+
+    async def settings() -> Settings:
+        return cached()
+
+    return settings
+
+
+def _sam_local_settings(environ: Mapping[str, str]) -> Settings:
+    if not (text := environ.get("RESPGATE_LOCAL_SETTINGS")):
+        raise misconfigured(
+            "sam local was started without settings. Put a provider key in .env, then start it "
+            "with `make local`."
+        )
+    store = f"sqlite:{tempfile.gettempdir()}/respgate.sqlite3"
+    return overlay({**environ, "RESPGATE_STORE": store}, decode(text))

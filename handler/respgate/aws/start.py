@@ -1,0 +1,50 @@
+"""The two ways in which Lambda starts the gateway.
+
+Libraries are imported late, so that a package that lacks them can still say so.
+"""
+
+import gc
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+from respgate.aws import unbuilt
+from respgate.aws.runtime_api import RuntimeApi
+
+
+def stream_forever() -> NoReturn:
+    api = RuntimeApi(os.environ["AWS_LAMBDA_RUNTIME_API"])
+    if not unbuilt.is_built():
+        unbuilt.serve(api)
+    try:
+        with _collector_paused():
+            from respgate.aws.function import create_function
+            from respgate.aws.streaming import serve
+
+            app = create_function(os.environ)
+    except Exception as error:
+        api.fail_start(error)
+        raise
+    serve(api, app)
+
+
+def buffered_handler() -> Callable[[dict[str, Any], Any], dict[str, Any]]:
+    if not unbuilt.is_built():
+        return unbuilt.handler
+    with _collector_paused():
+        from respgate.aws.buffered import create_handler
+        from respgate.aws.function import create_function
+
+        return create_handler(create_function(os.environ))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """What start-up makes lives as long as the process, so looking for garbage in it is waste."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -1,0 +1,74 @@
+"""The stack's table and secret in moto, behind the permissions that the template gives the role."""
+
+import json
+import threading
+from contextlib import contextmanager
+
+import botocore.session
+from moto.server import DomainDispatcherApplication, create_backend_app
+from werkzeug.serving import make_server
+from werkzeug.wrappers import Request, Response
+
+from tests.aws.template import RESOURCES, allowed
+
+TOKEN = "0123456789abcdef" * 3
+TABLE = "respgate-Table"
+
+
+class Account:
+    def __init__(self):
+        self.calls = []  # The operations that the function asked for.
+        self._moto = DomainDispatcherApplication(create_backend_app)
+
+    def __call__(self, environ, start_response):
+        headers = Request(environ, shallow=True).headers
+        key, _, _, service, _ = headers["Authorization"].split("Credential=")[1].split("/", 4)
+        operation = headers["X-Amz-Target"].partition(".")[2]
+        if key != "owner":
+            self.calls.append(operation)
+            if operation not in allowed(service):
+                denied = Response('{"__type": "AccessDeniedException"}', 400)
+                return denied(environ, start_response)
+        return self._moto(environ, start_response)
+
+    def create(self, url, settings):
+        session = botocore.session.get_session()
+        session.set_credentials("owner", "testing")
+        self.dynamodb, self.secrets = (
+            session.create_client(service, "us-east-1", endpoint_url=url)
+            for service in ("dynamodb", "secretsmanager")
+        )
+        table = dict(RESOURCES["Table"]["Properties"])
+        del table["TimeToLiveSpecification"]
+        self.dynamodb.create_table(TableName=TABLE, **table)
+        text = json.dumps({"GATEWAY_AUTH_TOKEN": TOKEN} | settings)
+        self.arn = self.secrets.create_secret(Name="RespgateSecret", SecretString=text)["ARN"]
+        self.env = {
+            "AWS_ENDPOINT_URL": url,
+            "POWERTOOLS_SERVICE_NAME": "respgate",
+            "RESPGATE_BEDROCK": "false",
+            "RESPGATE_INVOKE_MODE": "RESPONSE_STREAM",
+            "RESPGATE_SECRET_ARN": self.arn,
+            "RESPGATE_STORE": f"dynamodb:{TABLE}",
+            "RESPGATE_LOCAL_SETTINGS": "",
+        }
+
+    def delete(self):
+        self.dynamodb.delete_table(TableName=TABLE)
+        self.secrets.delete_secret(SecretId=self.arn, ForceDeleteWithoutRecovery=True)
+
+
+@contextmanager
+def deployed(settings):
+    """An account whose secret holds `settings`. Its `env` is the function's environment."""
+    account = Account()
+    server = make_server("127.0.0.1", 0, account, threaded=True)
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    try:
+        account.create(f"http://127.0.0.1:{server.port}", settings)
+        try:
+            yield account
+        finally:
+            account.delete()
+    finally:
+        server.shutdown()

@@ -1,0 +1,108 @@
+"""The whole gateway behind the streaming loop: from the checkout, and from `sam build`."""
+
+import json
+import platform
+import sys
+
+import httpx2
+import pytest
+
+from tests.aws.account import TABLE, TOKEN, deployed
+from tests.aws.conversation import ask, events, text_of
+from tests.aws.emulator import emulate
+from tests.aws.lambda_stand_in import PLATFORM, Function, url_event
+from tests.aws.places import ARM_BUILD, HANDLER, PACKAGE, PYTHON
+from tests.aws.template import VARIABLES
+from tests.fakes import Reply, Stall
+
+BEARER = {"authorization": f"Bearer {TOKEN}"}
+
+
+@pytest.fixture(params=["checkout", pytest.param("built", marks=pytest.mark.slow)])
+def code(request):
+    return (HANDLER, sys.executable) if request.param == "checkout" else (PACKAGE, PYTHON)
+
+
+def test_a_chain_continues_in_a_fresh_process(code, account, upstream):
+    assert {*account.env, "AWS_LAMBDA_EXEC_WRAPPER"} == {*VARIABLES, "AWS_ENDPOINT_URL"}
+    upstream.script("Noted.", "It was teal.")
+    with Function(*code, account.env) as function:
+        assert ask(function.url, "Hi", token="x" * 48, model=upstream.model).status_code == 401
+        first = ask(function.url, "The colour is teal.", model=upstream.model).json()
+    with Function(*code, account.env) as function:
+        second = ask(function.url, "Which?", model=upstream.model, previous_response_id=first["id"])
+    assert text_of(second.json()) == "It was teal."
+    assert upstream.requests[-1].texts == ["The colour is teal.", "Noted.", "Which?"]
+    assert account.dynamodb.scan(TableName=TABLE)["Count"] > 0
+    assert account.calls.count("GetSecretValue") == 2  # Once for each process.
+
+
+def test_deltas_arrive_while_the_provider_is_still_answering(code, account, upstream):
+    """The provider goes silent part-way, so only what is passed on at once can arrive."""
+    upstream.script(Reply("one two three", fault=Stall(after=3)))
+    body = {"model": upstream.model, "input": "Count.", "stream": True}
+    with (
+        Function(*code, account.env) as function,
+        httpx2.stream("POST", function.url + "responses", json=body, headers=BEARER) as response,
+    ):
+        stream = events(response.iter_lines())
+        deltas = (event["delta"] for event in stream if event["type"].endswith("text.delta"))
+        assert (next(deltas), next(deltas)) == ("one t", "wo th")
+
+
+def test_a_turn_is_logged_and_measured_without_its_content(code, account, upstream):
+    upstream.script(Reply("A private answer.", usage={"input": 70, "output": 9}))
+    with Function(*code, account.env) as function:
+        ask(function.url, "A private question.", model=upstream.model)
+        httpx2.get(function.url)  # The turn's invocation is over once the next is served.
+        output, records = function.output(), function.records()
+    (metrics,) = (record for record in records if "_aws" in record)
+    assert (metrics["Turns"], metrics["InputTokens"], metrics["OutputTokens"]) == ([1], [70], [9])
+    assert any(function.invocations[0].id in record.values() for record in records)
+    assert len(records) == len(output.splitlines())
+    assert not any(private in output for private in ("private", TOKEN, upstream.key))
+
+
+def test_the_stream_ends_properly_before_the_deadline(upstream, provider):
+    upstream.script(Reply("one two three", fault=Stall(after=3)))
+    env = provider | {"GATEWAY_AUTH_TOKEN": TOKEN, "RESPGATE_STORE": "sqlite::memory:"}
+    with Function(HANDLER, sys.executable, env, timeout=4) as function:
+        response = ask(function.url, "Count.", model=upstream.model, stream=True)
+    last = list(events(response.text.splitlines()))[-1]
+    assert last["type"] in ("response.failed", "response.incomplete")
+
+
+def test_a_bad_secret_is_an_answer_and_calls_no_provider(upstream, provider):
+    with (
+        deployed(provider | {"GATEWAY_AUTH_TOKEN": "short"}) as account,
+        Function(HANDLER, sys.executable, account.env) as function,
+    ):
+        response = ask(function.url, "Hi", token="short", model=upstream.model)
+    assert "32 characters" in response.json()["error"]["message"]
+    assert not upstream.requests
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["RESPONSE_STREAM", "BUFFERED"])
+def test_the_package_answers_under_the_aws_emulator(account, upstream, mode):
+    upstream.script("First.", "Second.")
+    body = json.dumps({"model": upstream.model, "input": "Hi", "stream": True}).encode()
+    headers = BEARER | {"content-type": "application/json"}
+    event = json.dumps(url_event("POST", "/responses", headers, body)).encode()
+    env = PLATFORM | account.env | {"RESPGATE_INVOKE_MODE": mode}
+    with emulate(PACKAGE, "lambda_function.handler", env) as invoke:
+        for expected in ("First.", "Second."):
+            head, streamed, rest = invoke(event).partition(bytes(8))
+            assert bool(streamed) == (mode == "RESPONSE_STREAM")
+            reply = json.loads(head)
+            assert reply["statusCode"] == 200
+            text = rest.decode() if streamed else reply["body"]
+            assert text_of(list(events(text.splitlines()))[-1]["response"]) == expected
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the arm64 build is right here")
+def test_a_package_for_another_architecture_says_what_to_do():
+    with Function(ARM_BUILD / "Function", PYTHON, {}) as function:
+        response = ask(function.url, "Hi")
+    assert "run `sam build`, then `sam deploy`" in response.json()["error"]["message"]

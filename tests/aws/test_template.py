@@ -1,0 +1,151 @@
+"""The stack: as written, as SAM translates it, and against the code that runs in it."""
+
+import json
+import re
+import subprocess
+import tomllib
+from importlib.resources import files
+
+import botocore.session
+import pytest
+from botocore import xform_name
+
+from tests.aws.places import HANDLER, ROOT, SAM, SAM_DRIVER, sam_environment
+from tests.aws.template import RESOURCES, TEMPLATE, VARIABLES, allowed, statements
+
+SAMCONFIG = tomllib.loads((ROOT / "samconfig.toml").read_text())["default"]
+DEPLOYER = json.loads((ROOT / "infra" / "deployer-policy.json").read_text())["Statement"]
+
+
+def operations_in(module, service):
+    source = (HANDLER / "respgate" / module).read_text()
+    names = botocore.session.get_session().get_service_model(service).operation_names
+    return {name for name in names if re.search(rf'[."]{xform_name(name)}[(,"]', source)}
+
+
+@pytest.mark.parametrize(
+    ("module", "service"), [("state/dynamodb.py", "dynamodb"), ("aws/secret.py", "secretsmanager")]
+)
+def test_the_role_allows_exactly_the_calls_that_the_code_makes(module, service):
+    assert allowed(service) == operations_in(module, service)
+
+
+def test_the_role_reaches_only_the_stacks_own_resources():
+    assert [each["Resource"] for each in statements(bedrock=False)] == [
+        {"Fn::GetAtt": "LogGroup.Arn"},
+        {"Ref": "RespgateSecret"},
+        {"Fn::GetAtt": "Table.Arn"},
+    ]
+    assert "ManagedPolicyArns" not in RESOURCES["Role"]["Properties"]
+
+
+def test_bedrock_is_allowed_only_when_enabled():
+    assert TEMPLATE["Parameters"]["EnableBedrock"]["Default"] == "false"
+    assert allowed("bedrock") == set()
+    assert allowed("bedrock", bedrock=True) == {
+        "InvokeModelWithResponseStream",
+        "CountTokens",
+        "ListFoundationModels",
+        "ListInferenceProfiles",
+    }
+    assert VARIABLES["RESPGATE_BEDROCK"] == {"Ref": "EnableBedrock"}
+
+
+def test_every_action_is_one_that_iam_knows():
+    known = json.loads((files("cfnlint") / "data/AdditionalSpecs/Policies.json").read_bytes())
+    for statement in [*statements(bedrock=True), *DEPLOYER]:
+        for action in statement["Action"]:
+            service, name = action.split(":")
+            assert name.lower() in known[service]["Actions"], action
+
+
+def test_the_deployer_can_run_the_key_and_usage_commands():
+    actions = {action for statement in DEPLOYER for action in statement["Action"]}
+    assert {f"dynamodb:{name}" for name in allowed("dynamodb")} <= actions
+
+
+def test_the_secret_is_as_first_released():
+    """Any change here can make CloudFormation regenerate it, and users lose their keys."""
+    assert RESOURCES["RespgateSecret"]["Properties"] == {
+        "Description": "The token, provider keys and settings of respgate",
+        "GenerateSecretString": {
+            "SecretStringTemplate": "{}",
+            "GenerateStringKey": "GATEWAY_AUTH_TOKEN",
+            "PasswordLength": 48,
+            "ExcludePunctuation": True,
+        },
+    }
+
+
+@pytest.mark.parametrize("name", sorted(set(VARIABLES) - {"AWS_LAMBDA_EXEC_WRAPPER"}))
+def test_each_variable_is_read(name):
+    sources = [HANDLER / "stream.sh", *HANDLER.rglob("*.py")]
+    assert any(name in path.read_text() for path in sources)
+
+
+def test_deploying_needs_no_answers_and_pins_no_region():
+    assert all("Default" in parameter for parameter in TEMPLATE["Parameters"].values())
+    assert not any("region" in command["parameters"] for command in SAMCONFIG.values())
+    deploy = SAMCONFIG["global"]["parameters"] | SAMCONFIG["deploy"]["parameters"]
+    assert (deploy["stack_name"], deploy["capabilities"]) == ("respgate", "CAPABILITY_IAM")
+    assert deploy["resolve_s3"]
+    assert not deploy["confirm_changeset"]
+    assert SAMCONFIG["local_start_api"]["parameters"]["warm_containers"] == "EAGER"
+
+
+def test_an_unbuilt_deploy_uploads_only_the_handler_folder():
+    assert RESOURCES["Function"]["Properties"]["CodeUri"] == "handler"
+
+
+def test_the_docs_name_every_parameter_and_output():
+    docs = (ROOT / "docs" / "deploy.md").read_text()
+    assert set(TEMPLATE["Outputs"]) == {"BaseUrl", "SecretArn", "TableName"}
+    for name in [*TEMPLATE["Parameters"], *TEMPLATE["Outputs"]]:
+        assert f"`{name}`" in docs
+
+
+@pytest.mark.slow
+def test_sam_validates_and_lints_it(tmp_path):
+    command = [SAM, "validate", "--lint"]
+    assert b"is a valid" in subprocess.check_output(
+        command, cwd=ROOT, env=sam_environment(tmp_path)
+    )
+
+
+@pytest.mark.slow
+def test_the_translated_stack(tmp_path):
+    command = [*SAM_DRIVER, "translate", ROOT / "template.yaml"]
+    stack = json.loads(subprocess.check_output(command, env=sam_environment(tmp_path)))
+    defaults = {name: each["Default"] for name, each in stack["Parameters"].items()}
+
+    def deployed(kind):
+        """The properties of the unconditional resources of one type."""
+        every = stack["Resources"].values()
+        return [r["Properties"] for r in every if r["Type"] == kind and "Condition" not in r]
+
+    (function,) = deployed("AWS::Lambda::Function")
+    assert (function["Runtime"], function["Timeout"]) == ("python3.14", 900)
+    assert defaults[function["Architectures"][0]["Ref"]] == "arm64"
+    assert function["ReservedConcurrentExecutions"]["Fn::If"][2] == {"Ref": "AWS::NoValue"}
+    assert function["LoggingConfig"] == {"LogGroup": {"Ref": "LogGroup"}}
+    assert function["Environment"]["Variables"]["AWS_LAMBDA_EXEC_WRAPPER"] == "/var/task/stream.sh"
+
+    (url,) = deployed("AWS::Lambda::Url")
+    assert (url["AuthType"], defaults[url["InvokeMode"]["Ref"]]) == ("NONE", "RESPONSE_STREAM")
+    assert function["Environment"]["Variables"]["RESPGATE_INVOKE_MODE"] == url["InvokeMode"]
+    grants = {each["Action"]: each for each in deployed("AWS::Lambda::Permission")}
+    assert set(grants) == {"lambda:InvokeFunctionUrl", "lambda:InvokeFunction"}
+    assert grants["lambda:InvokeFunctionUrl"]["FunctionUrlAuthType"] == "NONE"
+    assert grants["lambda:InvokeFunction"]["InvokedViaFunctionUrl"] is True
+
+    (table,) = deployed("AWS::DynamoDB::Table")
+    assert table["BillingMode"] == "PAY_PER_REQUEST"
+    assert table["TimeToLiveSpecification"] == {"AttributeName": "expires", "Enabled": True}
+    (logs,) = deployed("AWS::Logs::LogGroup")
+    assert defaults[logs["RetentionInDays"]["Ref"]] == 30
+    assert len(deployed("AWS::IAM::Role")) == len(deployed("AWS::SecretsManager::Secret")) == 1
+    assert deployed("AWS::CloudWatch::Alarm") == deployed("AWS::SNS::Topic") == []
+
+    gateway = [r for r in stack["Resources"].values() if r["Type"].startswith("AWS::ApiGateway")]
+    assert {resource.get("Condition") for resource in gateway} == {"Never"}
+    assert stack["Conditions"]["Never"] == {"Fn::Equals": [{"Ref": "AWS::StackName"}, ""]}
