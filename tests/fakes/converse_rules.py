@@ -153,7 +153,7 @@ class ConverseRequest:
         present = set(kinds) - {"cachePoint"}
         need(
             "toolConfig" in self.body or not present & {"toolUse", "toolResult"},
-            "The toolConfig field must be defined when using toolUse and toolResult content blocks.",
+            "The toolConfig field must be defined when using toolUse and toolResult blocks.",
         )
         need(kinds.count("image") <= 20, f"{where}: too many images, the limit is 20")
         need(kinds.count("document") <= 5, f"{where}: too many documents, the limit is 5")

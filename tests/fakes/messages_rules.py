@@ -4,6 +4,7 @@ from tests.fakes import claude
 from tests.fakes.claude import EXTRA
 from tests.fakes.rules import IMAGE_TYPES, NAME, is_base64, matches, need, only
 
+CALL_ID = r"[a-zA-Z0-9_-]+"
 FIELDS = (
     "model messages max_tokens cache_control container diagnostics inference_geo metadata "
     "output_config service_tier speed stop_sequences system thinking tool_choice tools stream "
@@ -227,7 +228,9 @@ class MessagesRequest:
                     self.citation(role, citation, where)
                 seen.add_text(block["text"])
             case "tool_use":
-                need(matches(r"[\w-]+", block["id"]) and block["id"].isascii(), f"{where}.id: bad")
+                need(
+                    matches(CALL_ID, block["id"]), f"{where}.id: String should match '^{CALL_ID}$'"
+                )
                 need(block["id"] not in self.ids, f"{where}: `tool_use` ids must be unique")
                 need(matches(NAME, block["name"]), f"{where}.name: String should match '^{NAME}$'")
                 need(isinstance(block["input"], dict), f"{where}.input: should be a dictionary")
