@@ -1,0 +1,83 @@
+"""Google's Gemini API: generateContent."""
+
+import re
+from collections.abc import Mapping
+from urllib.parse import quote, urlencode, urlsplit
+
+import msgspec
+
+from respgate.core.conversation import Json, Notices, Request
+from respgate.core.errors import GatewayError
+from respgate.core.model import Model, Provider
+from respgate.providers.adapter import Adapter, Decoder, Fetch, HttpRequest, present
+from respgate.providers.gemini.decode import GeminiDecoder
+from respgate.providers.gemini.encode import encode
+from respgate.providers.gemini.errors import refine
+from respgate.providers.gemini.facts import GeminiFacts
+from respgate.providers.gemini.wire import Listed, Listing, TokenCount
+from respgate.providers.listing import MAX_PAGES
+
+
+class GeminiAdapter(Adapter[GeminiFacts]):
+    facts_type = GeminiFacts
+
+    def encode(self, request: Request, model: Model[GeminiFacts], notices: Notices) -> HttpRequest:
+        url = f"{_api(model.provider)}/{_resource(model)}:streamGenerateContent?alt=sse"
+        return HttpRequest(url, encode(request, model.facts, notices))
+
+    def decoder(self, request: Request, model: Model[GeminiFacts], sent: HttpRequest) -> Decoder:
+        return GeminiDecoder(sent)
+
+    def classify(self, status: int, headers: Mapping[str, str], body: bytes) -> GatewayError:
+        return refine(super().classify(status, headers, body), body)
+
+    async def list_models(self, provider: Provider, fetch: Fetch) -> dict[str, Json]:
+        models: list[Listed] = []
+        token = None
+        for _ in range(MAX_PAGES):
+            query = urlencode(present(pageSize=1000, pageToken=token))
+            reply = await fetch(HttpRequest(f"{_api(provider)}/models?{query}"))
+            page = msgspec.convert(reply, Listing)
+            models += page.models
+            if not (token := page.next_page_token):
+                break
+        models.sort(key=_version, reverse=True)
+        return {m.name.removeprefix("models/"): _facts(m) for m in models if _can_chat(m)}
+
+    async def count_tokens(self, request: Request, model: Model[GeminiFacts], fetch: Fetch) -> int:
+        body = {"model": _resource(model), **encode(request, model.facts, set())}
+        url = f"{_api(model.provider)}/{_resource(model)}:countTokens"
+        reply = await fetch(HttpRequest(url, {"generateContentRequest": body}))
+        return msgspec.convert(reply, TokenCount).total_tokens
+
+
+def _api(provider: Provider) -> str:
+    """Without a version in the base URL, v1beta: previews and aliases are served only there."""
+    versioned = re.search(r"/v\d\w*(/|$)", urlsplit(provider.base_url).path)
+    return provider.base_url if versioned else f"{provider.base_url}/v1beta"
+
+
+def _resource(model: Model[GeminiFacts]) -> str:
+    return f"models/{quote(model.name.removeprefix('models/'), safe='')}"
+
+
+def _version(model: Listed) -> float:
+    """The list has no dates, so the first number in a name stands in for its age."""
+    number = re.search(r"-(\d{1,2}(\.\d+)?)(-|$)", model.name)
+    return float(number[1]) if number else 0
+
+
+def _can_chat(model: Listed) -> bool:
+    methods = model.supported_generation_methods
+    return methods is None or "generateContent" in methods
+
+
+def _facts(model: Listed) -> Json:
+    return present(
+        window=model.input_token_limit or None,
+        max_output=model.output_token_limit or None,
+        efforts=[] if model.thinking is False else None,
+    )
+
+
+ADAPTER = GeminiAdapter()

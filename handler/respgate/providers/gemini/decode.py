@@ -1,0 +1,184 @@
+"""A generateContent stream as neutral events."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from respgate.core.errors import GatewayError, Kind
+from respgate.core.events import (
+    CallDelta,
+    CallStart,
+    Carry,
+    Event,
+    Finish,
+    ReasoningDelta,
+    Searched,
+    TextDelta,
+)
+from respgate.core.usage import Usage
+from respgate.providers import refusals
+from respgate.providers.adapter import Decoder, HttpRequest, broken_reply
+from respgate.providers.framing import SseData
+from respgate.providers.gemini.errors import refine
+from respgate.providers.gemini.grounding import citations
+from respgate.providers.gemini.signatures import Signed, Span, Unseen
+from respgate.providers.gemini.wire import Candidate, Chunk, Grounding, Part
+
+MAX_REQUESTS = 16  # For one reply. Each writes up to 65,536 tokens.
+_FILTERS = frozenset(
+    {"SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "ESCALATION"}
+    | {"IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION", "IMAGE_OTHER"}
+    | {"MODEL_ARMOR", "PUP_LIMITED_DISABLED"}
+)
+_FAILURES = frozenset(
+    {"MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL"}
+    | {"TOO_MANY_TOOL_CALLS", "OTHER"}
+)
+_decode = msgspec.json.Decoder(Chunk).decode
+
+
+class GeminiDecoder(Decoder):
+    def __init__(self, sent: HttpRequest) -> None:
+        self._sent = sent
+        self._sse = SseData()
+        self._calls = 0
+        self._message: list[str] = []  # The latest one, for citations.
+        self._length = 0  # Of the open message; 0 when none is open.
+        self._spans: list[Span] = []  # These two are not yet carried.
+        self._unseen: list[Unseen] = []
+        self._queries: dict[str, bool] = {}  # Each search, and whether it has been reported.
+        self._earlier: Usage | None = None  # Of the requests before this one.
+        self._resumed: list[str] = []  # The tokens that later requests were sent with.
+        self._follow_up: HttpRequest | None = None
+        # Of the current request:
+        self._finish_reason: str | None = None
+        self._token: str | None = None
+        self._grounding = Grounding()
+
+    def feed(self, data: bytes) -> Iterator[Event]:
+        return self._read(self._sse.feed(data))
+
+    def end(self) -> Iterator[Event]:
+        yield from self._read(self._sse.end())
+        reason, token, grounding = self._finish_reason, self._token, self._grounding
+        self._finish_reason, self._token, self._grounding = None, None, Grounding()
+        self._follow_up = None
+        if reason is None:
+            return
+        yield from citations(grounding, "".join(self._message))
+        self._queries = dict.fromkeys(grounding.web_search_queries, False) | self._queries
+        if reason == "CONTINUATION" and token and self._resume(token):
+            return
+        yield from self._carry()
+        yield from self._searched(grounding)
+        if self.usage and self._queries:
+            self.usage = replace(self.usage, searches=len(self._queries))
+        yield Finish(_stop(reason), self.usage)
+
+    def follow_up(self) -> HttpRequest | None:
+        return self._follow_up
+
+    def _resume(self, token: str) -> bool:
+        if token in self._resumed or len(self._resumed) + 1 >= MAX_REQUESTS:
+            return False
+        self._resumed.append(token)
+        self._earlier = self.usage
+        body = {**(self._sent.body or {}), "continuationToken": token}
+        self._follow_up = replace(self._sent, body=body)
+        return True
+
+    def _read(self, payloads: list[bytes]) -> Iterator[Event]:
+        for payload in payloads:
+            chunk = _decode(payload)
+            if chunk.error:
+                raise refine(refusals.from_payload(chunk.error), payload)
+            if chunk.usage_metadata:
+                usage = chunk.usage_metadata.neutral()
+                self.usage = self._earlier + usage if self._earlier else usage
+            if chunk.candidates:
+                candidate = chunk.candidates[0]
+                for part in candidate.content.parts if candidate.content else ():
+                    yield from self._part(part)
+                self._note(candidate)
+            elif chunk.prompt_feedback and (reason := chunk.prompt_feedback.block_reason):
+                raise GatewayError(Kind.FILTERED, f"Gemini blocked the prompt: {reason}.")
+
+    def _note(self, candidate: Candidate) -> None:
+        reason = candidate.finish_reason
+        if reason == "MISSING_THOUGHT_SIGNATURE":
+            raise GatewayError(Kind.STALE_STATE, "Gemini missed a thought signature.")
+        if reason in _FAILURES:
+            raise broken_reply(f"it finished with {reason}")
+        self._finish_reason = reason or self._finish_reason
+        self._token = candidate.continuation_token or self._token
+        if (found := candidate.grounding_metadata) and found != Grounding():
+            self._grounding = found
+
+    def _part(self, part: Part) -> Iterator[Event]:
+        signature = part.thought_signature or None
+        if call := part.function_call:
+            yield from self._carry((call.name, signature) if signature else None)
+            yield CallStart(self._calls, call.id or None, call.name)
+            yield CallDelta(self._calls, msgspec.json.encode(call.args or {}).decode())
+            self._calls += 1
+        elif part.tool_call or part.tool_response:
+            yield from self._search_part(part)
+        elif part.thought and (part.text or not self._length):
+            if part.text:
+                yield from self._end_message()
+                yield ReasoningDelta(part.text)
+            if signature:
+                self._unseen.append(Unseen(part.text or "", True, thought_signature=signature))
+        elif part.text or (signature and self._length and not self._unseen):
+            yield from self._text(part.text or "", signature)
+        elif signature:
+            self._unseen.append(Unseen("", thought_signature=signature))
+
+    def _text(self, text: str, signature: str | None) -> Iterator[Event]:
+        if not self._length or self._unseen:
+            yield from self._carry()
+            self._message = []
+        if signature:
+            self._spans.append((self._length, self._length + len(text), signature))
+        if text:
+            self._length += len(text)
+            self._message.append(text)
+            yield TextDelta(text)
+
+    def _search_part(self, part: Part) -> Iterator[Event]:
+        self._unseen.append(
+            Unseen(None, False, part.tool_call, part.tool_response, part.thought_signature or None)
+        )
+        match part.tool_call:
+            case {"args": {"queries": [*queries]}} if queries:
+                yield from self._end_message()
+                self._queries = dict.fromkeys(map(str, queries), False) | self._queries
+                yield from self._searched(Grounding())
+
+    def _searched(self, grounding: Grounding) -> Iterator[Event]:
+        if queries := [query for query, reported in self._queries.items() if not reported]:
+            self._queries |= dict.fromkeys(queries, True)
+            action = {"type": "search", "query": queries[0], "queries": queries}
+            pages = [chunk.web for chunk in grounding.grounding_chunks if chunk.web]
+            sources = [{"type": "url", "url": page.uri} for page in pages]
+            yield Searched({**action, "sources": sources} if sources else action)
+
+    def _end_message(self) -> Iterator[Event]:
+        if self._spans:
+            yield from self._carry()
+        self._length = 0
+
+    def _carry(self, call: tuple[str, str] | None = None) -> Iterator[Event]:
+        if self._spans or self._unseen or call:
+            state = Signed(self._length if self._spans else 0, self._spans, self._unseen, call)
+            self._spans, self._unseen = [], []
+            yield Carry(msgspec.to_builtins(state))
+        self._length = 0
+
+
+def _stop(reason: str) -> Literal["stop", "length", "filter"]:
+    if reason in ("MAX_TOKENS", "CONTINUATION"):
+        return "length"
+    return "filter" if reason in _FILTERS else "stop"

@@ -1,0 +1,8 @@
+"""The ways in which Gemini models differ."""
+
+from respgate.core.model import Facts
+
+
+class GeminiFacts(Facts, frozen=True, kw_only=True):
+    # Tokens of thinking for each effort, on a model that takes a budget and not a level.
+    thinking_budgets: dict[str, int] = {}

@@ -1,0 +1,109 @@
+"""A neutral request as an /api/chat body."""
+
+import msgspec
+
+from respgate.core import schema
+from respgate.core.conversation import (
+    Call,
+    Image,
+    Json,
+    Part,
+    Request,
+    Result,
+    State,
+    Tool,
+    inline,
+    text_of,
+)
+from respgate.core.model import Model
+from respgate.providers.adapter import present, read_state
+from respgate.providers.ollama.facts import DEFAULT_WINDOW, OllamaFacts, Thinking
+
+
+def encode(request: Request, model: Model[OllamaFacts]) -> Json:
+    facts, output = model.facts, request.output
+    options = present(
+        num_ctx=facts.window or DEFAULT_WINDOW,
+        num_predict=request.max_output,
+        temperature=request.temperature,
+        top_p=request.top_p,
+    )
+    return present(
+        model=model.name,
+        tools=[_tool(tool) for tool in request.tools] or None,
+        messages=_messages(request),
+        stream=True,
+        # By default Ollama drops the start of a prompt that does not fit, and says nothing.
+        truncate=False,
+        shift=False,
+        options=facts.options | options,
+        think=_think(request.effort, facts),
+        format=("json" if output.schema is None else output.schema) if output else None,
+        keep_alive=facts.keep_alive,
+    )
+
+
+def _think(effort: str | None, facts: OllamaFacts) -> str | bool | None:
+    if effort is None:
+        return None
+    return effort != "none" and (effort if facts.think_levels else True)
+
+
+def _tool(tool: Tool) -> Json:
+    parameters = _readable(tool.parameters)
+    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
+    return {"type": "function", "function": function}
+
+
+def _readable(node: Json) -> Json:
+    """Ollama reads a schema into fixed fields: it refuses `true` for one, and knows only anyOf."""
+    node = schema.map_children(node, _readable)
+    if "oneOf" in node and "anyOf" not in node:
+        node["anyOf"] = node.pop("oneOf")
+    if isinstance(options := node.get("anyOf"), list):
+        node["anyOf"] = [option for option in map(_as_object, options) if option is not None]
+    if isinstance(properties := node.get("properties"), dict):
+        forms = {name: _as_object(form) for name, form in properties.items()}
+        node["properties"] = {name: form for name, form in forms.items() if form is not None}
+    return node
+
+
+def _as_object(form: Json | bool) -> Json | None:
+    """None for the schema that allows nothing."""
+    if isinstance(form, bool):
+        return {} if form else None
+    return form
+
+
+def _messages(request: Request) -> list[Json]:
+    encoded: list[Json] = [{"role": "system", "content": request.system}] if request.system else []
+    for message in request.messages:
+        if message.role == "assistant":
+            encoded.append(_assistant(message.parts))
+            continue
+        results = [part for part in message.parts if type(part) is Result]
+        for result in results:
+            answered = {"tool_name": result.name, "tool_call_id": result.call_id}
+            encoded.append(_message("tool", result.content) | answered)
+        if rest := message.parts[len(results) :]:
+            encoded.append(_message("user", rest))
+    return encoded
+
+
+def _message(role: str, parts: tuple[Part, ...]) -> Json:
+    images = [inline(part.url) for part in parts if type(part) is Image]
+    data = [image.base64 for image in images if image]
+    return present(role=role, content=text_of(parts), images=data or None)
+
+
+def _assistant(parts: tuple[Part, ...]) -> Json:
+    states = [read_state(part, Thinking) for part in parts if type(part) is State]
+    calls = [
+        {"id": p.id, "function": {"name": p.name, "arguments": msgspec.json.decode(p.arguments)}}
+        for p in parts
+        if type(p) is Call
+    ]
+    thinking = "".join(state.thinking for state in states if state)
+    return _message("assistant", parts) | present(
+        thinking=thinking or None, tool_calls=calls or None
+    )

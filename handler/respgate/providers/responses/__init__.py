@@ -1,0 +1,40 @@
+"""Upstreams that speak Responses themselves: OpenAI, Azure and compatible servers."""
+
+import msgspec
+
+from respgate.core.conversation import Json, Notices, Request
+from respgate.core.model import Model, Provider
+from respgate.providers.adapter import Adapter, Decoder, Fetch, HttpRequest
+from respgate.providers.listing import list_compatible
+from respgate.providers.responses.decode import ResponsesDecoder
+from respgate.providers.responses.encode import encode, prompt
+from respgate.providers.responses.facts import ResponsesFacts
+from respgate.providers.responses.tools import Toolbox
+from respgate.providers.responses.wire import TokenCount
+
+
+class ResponsesAdapter(Adapter[ResponsesFacts]):
+    facts_type = ResponsesFacts
+
+    def encode(
+        self, request: Request, model: Model[ResponsesFacts], notices: Notices
+    ) -> HttpRequest:
+        return HttpRequest(f"{model.provider.base_url}/responses", encode(request, model, notices))
+
+    def decoder(self, request: Request, model: Model[ResponsesFacts], sent: HttpRequest) -> Decoder:
+        return ResponsesDecoder(Toolbox(request, model.facts))
+
+    async def list_models(self, provider: Provider, fetch: Fetch) -> dict[str, Json]:
+        return await list_compatible(provider, fetch)
+
+    async def count_tokens(
+        self, request: Request, model: Model[ResponsesFacts], fetch: Fetch
+    ) -> int | None:
+        if not model.facts.counts_tokens:
+            return None
+        url = f"{model.provider.base_url}/responses/input_tokens"
+        reply = await fetch(HttpRequest(url, prompt(request, model)))
+        return msgspec.convert(reply, TokenCount).input_tokens
+
+
+ADAPTER = ResponsesAdapter()

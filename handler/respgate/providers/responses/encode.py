@@ -1,0 +1,163 @@
+"""A neutral request as a Responses body."""
+
+import hashlib
+
+from respgate.core.conversation import (
+    Call,
+    File,
+    Image,
+    Json,
+    Notices,
+    OutputFormat,
+    Part,
+    Request,
+    Result,
+    State,
+    Text,
+    inline,
+    text_of,
+)
+from respgate.core.model import Model
+from respgate.providers.adapter import present, read_state
+from respgate.providers.responses.facts import ResponsesFacts
+from respgate.providers.responses.items import Carried
+from respgate.providers.responses.tools import Toolbox
+
+_LEAST_OUTPUT = 16
+_CACHE_KEY_CHARS = 64
+_PHASES = ("commentary", "final_answer")
+_SUMMARIES = ("auto", "concise", "detailed")
+_VERBOSITIES = ("low", "medium", "high")
+
+
+def prompt(request: Request, model: Model[ResponsesFacts]) -> Json:
+    """The fields that both generating and counting take."""
+    facts = model.facts
+    toolbox = Toolbox(request, facts)
+    items, instructions = _History(toolbox, facts).items(request), request.system
+    if instructions and request.output and request.output.schema is None:
+        # OpenAI wants the word JSON in the input, and does not look for it in `instructions`.
+        items, instructions = [{"role": "system", "content": instructions}, *items], ""
+    thinks = facts.efforts and facts.summaries and request.effort != "none"
+    summary = request.summary if thinks and request.summary in _SUMMARIES else None
+    terse = request.verbosity if facts.verbosity and request.verbosity in _VERBOSITIES else None
+    form = _format(request.output) if request.output else None
+    return present(
+        model=model.name,
+        instructions=instructions or None,
+        tools=toolbox.declarations() or None,
+        tool_choice=toolbox.choice(),
+        parallel_tool_calls=False if request.tools and not request.parallel_calls else None,
+        input=items,
+        reasoning=present(effort=request.effort, summary=summary) or None,
+        text=present(format=form, verbosity=terse) or None,
+    )
+
+
+def encode(request: Request, model: Model[ResponsesFacts], notices: Notices) -> Json:
+    facts, limit = model.facts, request.max_output
+    if limit and limit < _LEAST_OUTPUT:
+        notices.add("max_output_tokens was raised to the provider's minimum")
+        limit = _LEAST_OUTPUT
+    options = present(
+        stream=True,
+        store=False,
+        include=["reasoning.encrypted_content"] if facts.efforts else None,
+        max_output_tokens=limit,
+        temperature=request.temperature,
+        top_p=request.top_p,
+        prompt_cache_key=_cache_key(request.cache_key) if facts.cache_key else None,
+    )
+    return prompt(request, model) | options | facts.extra_body
+
+
+def _cache_key(key: str | None) -> str | None:
+    if key and len(key) > _CACHE_KEY_CHARS:
+        return hashlib.sha256(key.encode()).hexdigest()
+    return key or None
+
+
+def _format(output: OutputFormat) -> Json:
+    if output.schema is None:
+        return {"type": "json_object"}
+    return present(
+        type="json_schema",
+        name=output.name,
+        description=output.description,
+        schema=output.schema,
+        strict=output.strict,
+    )
+
+
+class _History:
+    def __init__(self, toolbox: Toolbox, facts: ResponsesFacts) -> None:
+        self._toolbox = toolbox
+        self._facts = facts
+        self._items: list[Json] = []
+        self._call_types: dict[str, str] = {}  # By call id.
+        self._item_ids: set[str] = set()
+
+    def items(self, request: Request) -> list[Json]:
+        for message in request.messages:
+            (self._reply if message.role == "assistant" else self._answer)(message.parts)
+        return self._items
+
+    def _reply(self, parts: tuple[Part, ...]) -> None:
+        items = self._items
+        for part in parts:
+            if type(part) is Text:
+                phase = part.phase if self._facts.phases and part.phase in _PHASES else None
+                items.append(
+                    present(type="message", role="assistant", content=part.text, phase=phase)
+                )
+            elif type(part) is Call:
+                items.append(self._toolbox.call_item(part))
+                self._call_types[part.id] = items[-1]["type"]
+            elif type(part) is State and (state := read_state(part, Carried)):
+                self._restore(state.item())
+        # Reasoning is refused without the item that it led to.
+        while items[-1]["type"] == "reasoning":
+            items.pop()
+
+    def _restore(self, item: Json | None) -> None:
+        if item is None or item.get("id") in self._item_ids:  # So is an id that comes twice.
+            return
+        if "id" in item:
+            self._item_ids.add(item["id"])
+        self._items.append(item)
+
+    def _answer(self, parts: tuple[Part, ...]) -> None:
+        said: list[Part] = []
+        for part in parts:
+            if type(part) is not Result:
+                said.append(part)
+            elif (kind := self._call_types[part.call_id]) == "tool_search_call":
+                # What it found is declared with the other tools, and may not be declared twice.
+                found = {"call_id": part.call_id, "execution": "client", "tools": []}
+                self._items.append({"type": "tool_search_output", **found})
+                said += (Text("[The tool search returned the following.]"), *part.content)
+            else:
+                is_text = all(type(piece) is Text for piece in part.content)
+                output = text_of(part.content) if is_text else self._content(part.content)
+                self._items.append(
+                    {"type": f"{kind}_output", "call_id": part.call_id, "output": output}
+                )
+        if said:
+            content = self._content(tuple(said))
+            self._items.append({"type": "message", "role": "user", "content": content})
+
+    def _content(self, parts: tuple[Part, ...]) -> list[Json]:
+        content: list[Json] = []
+        for part in parts:
+            match part:
+                case Text():
+                    content.append({"type": "input_text", "text": part.text})
+                case Image():
+                    detail = part.detail if part.detail in self._facts.image_details else "auto"
+                    content.append({"type": "input_image", "image_url": part.url, "detail": detail})
+                case File() if inline(part.url):
+                    file = {"filename": part.name, "file_data": part.url}
+                    content.append({"type": "input_file", **file})
+                case File():
+                    content.append({"type": "input_file", "file_url": part.url})
+        return content
