@@ -10,7 +10,7 @@ from msgspec import Struct
 from respgate.core.conversation import Json, Message, Notices, Request, State
 from respgate.core.errors import GatewayError, Kind
 from respgate.core.events import Event
-from respgate.core.model import Facts, Model, Provider
+from respgate.core.model import Auth, Facts, Model, Provider
 from respgate.core.usage import Usage
 from respgate.providers import refusals
 
@@ -24,6 +24,7 @@ class HttpRequest(Struct, frozen=True):
     url: str
     body: Json | None = None  # None makes it a GET.
     headers: Mapping[str, str] = {}
+    auth: Auth | None = None  # Where the key goes, if this route differs from `Provider.auth`.
 
 
 # Sends a request and gives the reply's JSON. Raises GatewayError.

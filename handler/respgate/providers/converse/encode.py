@@ -1,0 +1,178 @@
+"""A neutral request as a ConverseStream body."""
+
+import re
+
+import msgspec
+
+from respgate.core.conversation import (
+    Call,
+    File,
+    Image,
+    Json,
+    Notices,
+    OutputFormat,
+    Part,
+    Request,
+    Result,
+    State,
+    Text,
+    Tool,
+    inline,
+)
+from respgate.providers import grammar
+from respgate.providers.adapter import cache_points, present, read_state
+from respgate.providers.converse.facts import ConverseFacts
+from respgate.providers.converse.state import Reasoning
+
+_CACHE_POINT: Json = {"cachePoint": {"type": "default"}}
+_ACKNOWLEDGE: Json = {"role": "assistant", "content": [{"text": "I have the tool results."}]}
+_MAX_IMAGES, _MAX_DOCUMENTS = 20, 5  # In one message.
+_MAX_DOCUMENT_BYTES = 6_000_000  # Of base64.
+
+
+def encode(request: Request, facts: ConverseFacts, notices: Notices) -> Json:
+    request = grammar.constrain(request, facts, facts.strict_tools, notices)
+    system: list[Json] = [{"text": request.system}] if request.system.strip() else []
+    if system and "system" in facts.cache_places:
+        system.append(_CACHE_POINT)
+    return present(
+        toolConfig=_tool_config(request, facts),
+        system=system or None,
+        messages=_Messages(facts, notices).encode(request),
+        inferenceConfig=_inference_config(request, facts, notices) or None,
+        outputConfig=_output_config(request.output),
+        additionalModelRequestFields=_effort_fields(request.effort, facts) or None,
+    )
+
+
+def _tool_config(request: Request, facts: ConverseFacts) -> Json | None:
+    if not request.tools:
+        return None
+    tools = [_tool(tool) for tool in request.tools]
+    if "tools" in facts.cache_places:
+        tools.append(_CACHE_POINT)
+    choices = {"required": {"any": {}}, "named": {"tool": {"name": request.tool_choice.name}}}
+    return present(tools=tools, toolChoice=choices.get(request.tool_choice.mode))
+
+
+def _tool(tool: Tool) -> Json:
+    spec = present(
+        name=tool.name,
+        description=tool.description or None,
+        inputSchema={"json": tool.parameters},
+        strict=tool.strict or None,
+    )
+    return {"toolSpec": spec}
+
+
+def _inference_config(request: Request, facts: ConverseFacts, notices: Notices) -> Json:
+    temperature = request.temperature
+    if temperature is not None and temperature > 1:
+        notices.add("temperature was lowered to 1")
+        temperature = 1
+    limit = request.max_output or facts.max_output
+    return present(maxTokens=limit, temperature=temperature, topP=request.top_p)
+
+
+def _output_config(output: OutputFormat | None) -> Json | None:
+    if output is None or output.schema is None:
+        return None
+    text = msgspec.json.encode(output.schema).decode()
+    schema = present(schema=text, name=output.name, description=output.description)
+    return {"textFormat": {"type": "json_schema", "structure": {"jsonSchema": schema}}}
+
+
+def _effort_fields(effort: str | None, facts: ConverseFacts) -> Json | None:
+    if effort is None:
+        return None
+    if effort == "none" and facts.no_effort_fields is not None:
+        return facts.no_effort_fields
+    filled = msgspec.json.encode(facts.effort_fields).replace(b"{effort}", effort.encode())
+    return msgspec.json.decode(filled, type=Json)
+
+
+class _Messages:
+    def __init__(self, facts: ConverseFacts, notices: Notices) -> None:
+        self._facts = facts
+        self._notices = notices
+        self._named = 0  # Documents in the request.
+        self._images = self._documents = 0  # In the current message.
+
+    def encode(self, request: Request) -> list[Json]:
+        encoded: list[Json] = []
+        marked = cache_points(request.messages)
+        for index, message in enumerate(request.messages):
+            if message.role == "assistant":
+                encoded.append({"role": "assistant", "content": self._reply(message.parts)})
+                continue
+            self._images = self._documents = 0
+            content = self._content(message.parts)
+            results = sum(type(part) is Result for part in message.parts)
+            if 0 < results < len(content) and not self._facts.user_after_tool:
+                encoded += ({"role": "user", "content": content[:results]}, _ACKNOWLEDGE)
+                content, results = content[results:], 0
+            place = "results" if results else "messages"
+            if index in marked and place in self._facts.cache_places:
+                content.append(_CACHE_POINT)
+            encoded.append({"role": "user", "content": content})
+        return encoded
+
+    def _reply(self, parts: tuple[Part, ...]) -> list[Json]:
+        blocks: list[Json] = []
+        keeps_text = self._facts.text_with_calls or not any(type(part) is Call for part in parts)
+        for part in parts:
+            if type(part) is Call:
+                arguments = msgspec.json.decode(part.arguments)
+                use = {"toolUseId": part.id, "name": part.name, "input": arguments}
+                blocks.append({"toolUse": use})
+            elif type(part) is Text and keeps_text:
+                blocks.append({"text": part.text})
+            elif type(part) is Text:
+                self._notices.add("text beside earlier calls was left out")
+            elif type(part) is State and self._facts.replays_reasoning:
+                reasoning = read_state(part, Reasoning)
+                if block := reasoning and reasoning.block():
+                    blocks.append(block)
+        while "reasoningContent" in blocks[-1]:  # Its calls were cut off.
+            blocks.pop()
+        return blocks
+
+    def _content(self, parts: tuple[Part, ...]) -> list[Json]:
+        blocks: list[Json] = []
+        for part in parts:
+            if type(part) is Text:
+                blocks.append({"text": part.text})
+            elif type(part) is Result:
+                result = {"toolUseId": part.call_id, "content": self._content(part.content)}
+                blocks.append({"toolResult": result})
+            elif type(part) is Image:
+                blocks.append(self._image(part))
+            elif type(part) is File:
+                blocks += self._document(part)
+        return blocks
+
+    def _image(self, image: Image) -> Json:
+        data = inline(image.url)
+        fits = data is not None and len(data.base64) <= self._facts.max_image_bytes
+        if data is None or not fits or self._images == _MAX_IMAGES:
+            return self._left_out("an image")
+        self._images += 1
+        form = data.media_type.removeprefix("image/")
+        return {"image": {"format": form, "source": {"bytes": data.base64}}}
+
+    def _document(self, file: File) -> list[Json]:
+        data = inline(file.url)
+        fits = data is not None and len(data.base64) <= _MAX_DOCUMENT_BYTES
+        if data is None or not fits or self._documents == _MAX_DOCUMENTS:
+            return [self._left_out("a file")]
+        self._documents += 1
+        self._named += 1
+        # Names must be plain and unique, and a document needs text in its message.
+        name = " ".join([*re.findall(r"[A-Za-z0-9-]+", file.name[:100]), f"({self._named})"])
+        document = {"format": "pdf", "name": name, "source": {"bytes": data.base64}}
+        return [{"document": document}, {"text": f"[The file {file.name} is attached.]"}]
+
+    def _left_out(self, what: str) -> Json:
+        """A note, since a refusal would be repeated on every later turn."""
+        self._notices.add(f"{what} was replaced by a note")
+        return {"text": f"[Left out here: {what} beyond this model's limit on size or number.]"}

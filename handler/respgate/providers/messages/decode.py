@@ -1,0 +1,233 @@
+"""A Messages stream as neutral events."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from respgate.core.conversation import Json
+from respgate.core.errors import GatewayError, Kind
+from respgate.core.events import (
+    CallDelta,
+    CallStart,
+    Carry,
+    Cited,
+    Event,
+    Finish,
+    ReasoningDelta,
+    Searched,
+    TextDelta,
+)
+from respgate.core.usage import Usage
+from respgate.providers import claude_errors, refusals
+from respgate.providers.adapter import Decoder, HttpRequest, broken_reply
+from respgate.providers.framing import SseData
+from respgate.providers.messages.facts import MessagesFacts
+from respgate.providers.messages.state import (
+    Carried,
+    Redacted,
+    SearchCall,
+    SearchResult,
+    Span,
+    Split,
+    Thinking,
+    text_blocks,
+)
+from respgate.providers.messages.wire import Block, Counts, Delta, Frame
+
+MAX_PAUSES = 8
+_STOPS: dict[str, Literal["length", "filter"]] = {
+    "max_tokens": "length",
+    "pause_turn": "length",  # Once it may not go on.
+    "refusal": "filter",
+}
+_decode = msgspec.json.Decoder(Frame).decode
+
+
+class _Open:
+    """A block that is still streaming."""
+
+    __slots__ = ("block", "citations", "closed", "key", "pieces", "signature")
+
+    def __init__(self, block: Block, key: int) -> None:
+        self.block = block
+        self.key = key
+        self.closed = False
+        self.pieces: list[str] = []
+        self.signature = block.signature or ""
+        self.citations = block.citations or []
+
+
+class MessagesDecoder(Decoder):
+    def __init__(self, facts: MessagesFacts, sent: HttpRequest) -> None:
+        self._facts = facts
+        self._sent = sent
+        self._pauses = 0
+        self._earlier: Usage | None = None  # Of the requests before the latest pause.
+        self._content: list[Json] = []  # The reply so far, which goes back after a pause.
+        self._calls = 0
+        self._queries: dict[str, str] = {}
+        # The text blocks in a row that make up the current message, and their total length.
+        self._texts: list[str] = []
+        self._spans: list[Span] = []
+        self._length = 0
+        self._begin()
+
+    def _begin(self) -> None:
+        self._sse = SseData()
+        self._open: dict[int, _Open] = {}
+        self._latest: _Open | None = None
+        self._counts = Counts()
+        self._prompt = 0
+        self._stop_reason: str | None = None
+
+    def feed(self, data: bytes) -> Iterator[Event]:
+        return self._read(self._sse.feed(data))
+
+    def end(self) -> Iterator[Event]:
+        yield from self._read(self._sse.end())
+        if self._stop_reason is None:
+            return
+        for current in self._open.values():
+            yield from self._close(current)
+        if not self._is_paused():
+            yield from self._end_message()
+            yield Finish(_STOPS.get(self._stop_reason, "stop"), self.usage)
+
+    def follow_up(self) -> HttpRequest | None:
+        if not self._is_paused():
+            return None
+        self._pauses += 1
+        self._earlier = self.usage
+        self._begin()
+        body = self._sent.body or {}
+        content = self._content + text_blocks("".join(self._texts), self._spans)
+        reply = [{"role": "assistant", "content": content}] if content else []
+        return replace(self._sent, body=body | {"messages": body["messages"] + reply})
+
+    def _is_paused(self) -> bool:
+        return self._stop_reason == "pause_turn" and self._pauses < MAX_PAUSES and not self._calls
+
+    def _read(self, payloads: list[bytes]) -> Iterator[Event]:
+        for payload in payloads:
+            if len(payload) < 10 and payload.strip() == b"[DONE]":  # Some proxies add it.
+                continue
+            frame = _decode(payload)
+            kind, delta = frame.type, frame.delta
+            if kind == "content_block_delta" and delta is not None:
+                if (current := self._open.get(frame.index)) is None:
+                    raise broken_reply("it continued a block that had not started")
+                if event := self._add(current, delta):
+                    yield event
+            elif kind == "content_block_start" and frame.content_block:
+                yield from self._start(frame.index, frame.content_block)
+            elif kind == "content_block_stop" and frame.index in self._open:
+                yield from self._close(self._open.pop(frame.index))
+            elif kind == "message_start" and frame.message:
+                self._count(frame.message.usage)
+            elif kind == "message_delta":
+                self._count(frame.usage)
+                self._stop(delta.stop_reason if delta else None)
+            elif frame.error or kind == "error":
+                raise claude_errors.corrected(refusals.from_payload(frame.error))
+
+    def _start(self, index: int, block: Block) -> Iterator[Event]:
+        # llama.cpp stops its blocks only at the very end, and state must keep its place.
+        if self._latest is not None and self._latest.block.type != "tool_use":
+            yield from self._close(self._latest)
+        if block.type != "text":
+            yield from self._end_message()
+        current = self._latest = self._open[index] = _Open(block, self._calls)
+        if block.type == "tool_use":
+            if not block.name:
+                raise broken_reply("it made a call with no name")
+            self._calls += 1
+            yield CallStart(current.key, block.id or None, block.name)
+        if event := self._add(current, Delta(text=block.text, thinking=block.thinking)):
+            yield event
+
+    def _add(self, current: _Open, delta: Delta) -> Event | None:
+        kind = current.block.type
+        if delta.text and kind == "text":
+            current.pieces.append(delta.text)
+            return TextDelta(delta.text)
+        if delta.partial_json:
+            current.pieces.append(delta.partial_json)
+            return CallDelta(current.key, delta.partial_json) if kind == "tool_use" else None
+        if delta.thinking and kind == "thinking":
+            current.pieces.append(delta.thinking)
+            return ReasoningDelta(delta.thinking)
+        if delta.signature:
+            current.signature = delta.signature
+        elif delta.citation:
+            current.citations.append(delta.citation)
+        return None
+
+    def _close(self, current: _Open) -> Iterator[Event]:
+        if current.closed:
+            return
+        current.closed, block = True, current.block
+        match block.type:
+            case "text":
+                yield from self._close_text("".join(current.pieces), current.citations)
+            case "tool_use" if block.input and not current.pieces:
+                yield CallDelta(current.key, msgspec.json.encode(block.input).decode())
+            case "thinking" if current.signature or not self._facts.signs_thinking:
+                yield self._carry(Thinking("".join(current.pieces), current.signature))
+            case "redacted_thinking":
+                yield self._carry(Redacted(block.data))
+            case "server_tool_use":
+                try:
+                    arguments = msgspec.json.decode("".join(current.pieces) or "{}", type=Json)
+                except msgspec.DecodeError:
+                    return  # Cut off at the output limit, so it never ran.
+                arguments = arguments or block.input or {}
+                self._queries[block.id] = str(arguments.get("query", ""))
+                yield self._carry(SearchCall(block.id, block.name, arguments, block.caller))
+            case "web_search_tool_result":
+                pages = block.content if isinstance(block.content, list) else ()
+                urls = [page["url"] for page in pages if isinstance(page, dict) and "url" in page]
+                sources = [{"type": "url", "url": url} for url in urls]
+                query = self._queries.get(block.tool_use_id, "")
+                yield Searched({"type": "search", "query": query, "sources": sources})
+                yield self._carry(SearchResult(block.tool_use_id, block.content, block.caller))
+
+    def _close_text(self, text: str, citations: list[Json]) -> Iterator[Event]:
+        if not text:
+            return
+        start, self._length = self._length, self._length + len(text)
+        self._texts.append(text)
+        self._spans.append(Span(len(text), citations))
+        for citation in citations:
+            if isinstance(url := citation.get("url"), str):
+                yield Cited(url, str(citation.get("title") or ""), start, self._length)
+
+    def _end_message(self) -> Iterator[Event]:
+        spans, blocks = self._spans, text_blocks("".join(self._texts), self._spans)
+        self._texts, self._spans, self._length = [], [], 0
+        self._content += blocks
+        if len(blocks) > 1 or (blocks and "citations" in blocks[0]):
+            yield Carry(msgspec.to_builtins(Carried(Split(spans))))
+
+    def _carry(self, block: Thinking | Redacted | SearchCall | SearchResult) -> Carry:
+        data = msgspec.to_builtins(Carried(block))
+        self._content.append(data["block"])
+        return Carry(data)
+
+    def _count(self, counts: Counts | None) -> None:
+        if counts is None:
+            return
+        self._counts.revise(counts)
+        usage = self._counts.neutral()
+        self._prompt = self._prompt or usage.input
+        if usage.searches:  # The prompt is read, and counted, again after each search.
+            usage = replace(usage, context=self._prompt)
+        self.usage = self._earlier + usage if self._earlier else usage
+
+    def _stop(self, reason: str | None) -> None:
+        if reason == "model_context_window_exceeded":
+            raise GatewayError(Kind.OVERFLOW, "The model's context window is full.")
+        if reason == "schema_enforcement_failed":
+            raise broken_reply("the model could not be held to the schema")
+        self._stop_reason = reason or self._stop_reason

@@ -1,0 +1,36 @@
+"""The ways in which Claude's models, and the hosts that speak Messages, differ."""
+
+from typing import Literal
+
+from respgate.core.limits import MIB
+from respgate.core.model import Facts
+
+API_VERSION = "2023-06-01"  # The one that compatible servers know too.
+
+
+class MessagesFacts(Facts, frozen=True, kw_only=True):
+    result_images: bool = True
+
+    path_prefix: str = ""  # Between the base URL and /v1/messages.
+    key_header: Literal["bearer", "x-api-key"] | None = None  # If not the provider's usual one.
+    api_version: str = API_VERSION
+    betas: tuple[str, ...] = ()
+    # The model decides how long to think, or is given a number of tokens for each effort.
+    thinking: Literal["adaptive", "budget"] = "budget"
+    budgets: dict[str, int] = {
+        "minimal": 1_024,
+        "low": 4_000,
+        "medium": 10_000,
+        "high": 24_000,
+        "xhigh": 32_000,
+        "max": 48_000,
+    }
+    takes_effort: bool = False  # It takes `output_config.effort`.
+    thinks_by_default: bool = False
+    no_thinking: Literal["disabled", "between_tools"] = "disabled"  # The type for effort none.
+    signs_thinking: bool = False  # Thinking without a signature is refused.
+    strict_tools: bool = True
+    cache_marks: bool = True
+    cache_ttl: Literal["5m", "1h"] = "5m"
+    search_tool: str = "web_search_20250305"
+    max_image_bytes: int = 10 * MIB  # Of base64.

@@ -1,0 +1,73 @@
+"""Anthropic's list of models, with what it says that each can do."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+from msgspec import Struct
+
+from respgate.core.conversation import EFFORTS, Json
+from respgate.core.model import Provider
+from respgate.providers.adapter import Fetch, HttpRequest, present
+from respgate.providers.listing import MAX_PAGES
+from respgate.providers.lookups import read_page
+from respgate.providers.messages.facts import API_VERSION
+
+
+class _Entry(Struct):
+    id: str
+    lifecycle: str | None = None
+    max_input_tokens: int | None = None
+    max_tokens: int | None = None
+    capabilities: Any = None
+
+
+class _Page(Struct):
+    data: list[_Entry]
+    has_more: bool = False
+
+
+async def list_models(provider: Provider, fetch: Fetch) -> dict[str, Json]:
+    entries: list[_Entry] = []  # The service lists the newest first.
+    query: Json = {"limit": 1000}
+    for _ in range(MAX_PAGES):
+        url = f"{provider.base_url}/v1/models?{urlencode(query)}"
+        reply = await fetch(HttpRequest(url, headers={"anthropic-version": API_VERSION}))
+        page = read_page(reply, _Page)
+        entries += page.data
+        if not page.has_more or not page.data:
+            break
+        query["after_id"] = page.data[-1].id
+    return {entry.id: _facts(entry) for entry in entries if entry.lifecycle != "retired"}
+
+
+def _facts(entry: _Entry) -> Json:
+    def can(*path: str) -> bool | None:
+        """None where the provider does not say."""
+        value = entry.capabilities
+        for name in (*path, "supported"):
+            value = value.get(name) if isinstance(value, dict) else None
+        return value if isinstance(value, bool) else None
+
+    facts = present(
+        window=entry.max_input_tokens or None,
+        max_output=entry.max_tokens or None,
+        images=can("image_input"),
+        files=can("pdf_input"),
+        takes_effort=can("effort"),
+    )
+    if can("structured_outputs") is False:
+        facts |= {"structured": "none", "strict_tools": False}
+    if can("server_tools", "web_search") is False:
+        facts["search"] = "none"
+    levels = [level for level in EFFORTS if can("effort", level)]
+    if can("thinking") is False:
+        facts["efforts"] = []
+    elif can("thinking", "types", "adaptive") is False:
+        facts["thinking"] = "budget"
+    elif can("thinking", "types", "adaptive") and levels:
+        facts |= {"thinking": "adaptive", "efforts": levels}
+        # Where it is silent on turning thinking off, the level is not offered.
+        for kind in ("between_tools", "disabled"):
+            if can("thinking", "types", kind):
+                facts |= {"no_thinking": kind, "efforts": ["none", *levels]}
+    return facts
