@@ -188,7 +188,8 @@ class Chains:
     async def _renew(self, path: list[_Link]) -> int:
         """Keeps the path for at least another TTL, and returns when it will expire."""
         now = self._clock()
-        due = now + self._ttl
+        # With a second to spare, a first follow-up always renews, while the chain is one turn long.
+        due = now + self._ttl + 1
         # Ancestors that another branch has renewed set the limit: no turn may outlive them.
         expires = min((x.expires for x in path if x.expires >= due), default=self._lease(now))
         if stale := [link for link in path if link.expires < due]:
@@ -201,7 +202,7 @@ class Chains:
 
     def _lease(self, now: float) -> int:
         """Half a TTL more than is promised, so that half a TTL passes between renewals."""
-        return math.ceil(now + self._ttl * 1.5)
+        return math.ceil(now + self._ttl * 1.5) + 1
 
 
 def _nearest(ids: list[str]) -> bytes:

@@ -6,17 +6,15 @@ import time
 from datetime import UTC, date, datetime, timedelta
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from respgate.core.errors import GatewayError, Kind
 from respgate.core.usage import TurnRecord
 from respgate.state.formats import VERSION, decode, encode
 from respgate.state.keys import Caller
-from respgate.state.reports import UNITS_PER_DOLLAR, Day, Spend, read_day, tally
+from respgate.state.reports import UNITS_PER_DOLLAR, Day, Spend, bounded, read_day, tally
 from respgate.state.store import Clock, Key, Row, Store
 
 _DAY = 86_400
-_MAX_NAME = 200  # Clients choose model names, so their length is bounded here.
 
 
 class Caps(Struct, frozen=True):
@@ -60,10 +58,7 @@ class Ledger:
 
     async def record(self, record: TurnRecord) -> None:
         """Keeps the turn, and adds it to the day and month in which it started."""
-        if max(len(record.requested), len(record.model)) > _MAX_NAME:
-            record = replace(
-                record, requested=record.requested[:_MAX_NAME], model=record.model[:_MAX_NAME]
-            )
+        record = bounded(record)
         start = datetime.fromtimestamp(record.time, UTC)
         place = f"{int(record.time * 1000):014d}#{record.id}"
         value, expires = encode(record), math.ceil(record.time) + self._retention

@@ -84,7 +84,7 @@ end
 class RedisStore:
     def __init__(self, url: str) -> None:
         try:
-            pool = BlockingConnectionPool.from_url(
+            pool: Any = BlockingConnectionPool.from_url(
                 url,
                 max_connections=32,
                 socket_connect_timeout=2,

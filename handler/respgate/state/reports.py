@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from respgate.core.usage import TurnRecord
 from respgate.state.formats import decode
@@ -15,6 +16,7 @@ UNITS_PER_DOLLAR = 10**12
 # Counters have 64 bits. One absurd figure from a provider must not overflow them.
 _MAX_DOLLARS = 10_000
 _MAX_TOKENS = 10**12
+_MAX_NAME = 200  # Clients choose model names, and a row is small.
 
 # Upper bounds of the histogram's buckets; one more bucket holds the rest. Part of the format.
 FIRST_TOKEN_MS = (100, 200, 350, 500, 750, 1000, 1500, 2000, 3000, 5000, 10_000, 20_000, 60_000)
@@ -57,11 +59,25 @@ def units(dollars: float | None) -> int | None:
     return round(max(-_MAX_DOLLARS, min(dollars, _MAX_DOLLARS)) * UNITS_PER_DOLLAR)
 
 
+def bounded(record: TurnRecord) -> TurnRecord:
+    """The record, with what clients and providers chose cut to a size that can be stored."""
+    tokens = {
+        name: max(0, min(count, _MAX_TOKENS))
+        for name, count in asdict(record.usage).items()
+        if name != "cost" and count and not 0 < count <= _MAX_TOKENS
+    }
+    return replace(
+        record,
+        requested=record.requested[:_MAX_NAME],
+        model=record.model[:_MAX_NAME],
+        usage=replace(record.usage, **tokens),
+    )
+
+
 def tally(record: TurnRecord) -> dict[str, int]:
     """What one turn adds to its roll-up, without zeros."""
     cost = units(record.cost)
     counts = {name: getattr(record.usage, name) for name in (*_TOKENS, "searches")}
-    counts = {name: min(count, _MAX_TOKENS) for name, count in counts.items() if count > 0}
     counts |= {
         "turns": 1,
         "errors": int(record.outcome == "failed"),
@@ -95,7 +111,7 @@ def read_day(row: Row) -> Day:
 
 def first_token_quantile(days: Sequence[Day], quantile: float) -> int | None:
     """An estimate in milliseconds, taking turns to be spread evenly inside each bucket."""
-    buckets = [sum(column) for column in zip(*(day.first_token for day in days), strict=True)]
+    buckets = [sum(day.first_token[i] for day in days) for i in range(len(FIRST_TOKEN_MS) + 1)]
     rank = quantile * sum(buckets)
     for index, count in enumerate(buckets):
         if count and rank <= count:

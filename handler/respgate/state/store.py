@@ -17,7 +17,7 @@ class Row(Struct, frozen=True):
     key: Key
     value: bytes
     expires: int | None = None  # From then on a store may drop the row. Readers check it too.
-    counts: dict[str, int] = {}  # noqa: RUF012 (msgspec copies it)
+    counts: dict[str, int] = {}
 
     def alive(self, now: float) -> bool:
         return self.expires is None or self.expires > now

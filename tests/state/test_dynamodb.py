@@ -1,0 +1,165 @@
+import itertools
+import socket
+import time
+from datetime import date
+from types import SimpleNamespace
+
+import pytest
+
+from respgate.core.errors import Kind
+from respgate.state import dynamodb
+from respgate.state.chains import Chains, Turn
+from respgate.state.keys import OWNER, Keys
+from respgate.state.ledger import Caps, Ledger
+from respgate.state.reports import Spend
+from tests.state.proxy import Proxy
+from tests.state.samples import TTL, fails, grow, new_id, noise, record, say
+from tests.state.stores import DYNAMO, Backend, aws_env, only
+
+pytestmark = [pytest.mark.anyio, only(DYNAMO)]
+
+
+@pytest.fixture
+def proxy(backend, monkeypatch):
+    monkeypatch.setattr(dynamodb, "BACKOFF", 0.001)
+    with Proxy(backend.env["AWS_ENDPOINT_URL_DYNAMODB"]) as proxy:
+        yield proxy
+        proxy.shutdown()
+
+
+@pytest.fixture
+async def store(backend, proxy):
+    store = Backend(backend.kind, backend.url, aws_env(proxy.server_port)).open()
+    yield store
+    await store.close()
+
+
+def first(count, fault, only_action=None):
+    faults = iter([fault] * count)
+    return lambda action: next(faults, None) if only_action in (None, action) else None
+
+
+async def test_round_trips_of_a_500_turn_chain(store, proxy):
+    chains = Chains(store, TTL)
+    ids = await grow(chains, 500)
+    proxy.requests.clear()
+    assert (await chains.load(ids[-1], "owner")).items == [b"%d" % i for i in range(500)]
+    assert len(proxy.requests) == 7
+
+    tip = await say(chains, await say(chains, ids[497], noise(5_000_000)))
+    proxy.requests.clear()
+    assert len((await chains.load(tip, "owner")).items) == 500
+    assert len(proxy.requests) <= 8 + 5
+
+
+async def test_reads_are_consistent_and_the_actions_are_few(store, proxy):
+    chains, ledger = Chains(store, TTL), Ledger(store, TTL)
+    await chains.delete(await say(chains, await say(chains, None, noise(500_000))), "owner")
+    await ledger.record(record(time.time()))
+    await ledger.recent(1)
+    reads = {"GetItem", "BatchGetItem", "Query"}
+    assert {a for a, _ in proxy.requests} == reads | {"PutItem", "UpdateItem", "BatchWriteItem"}
+    for action, request in proxy.requests:
+        if action in reads:
+            [read] = request.get("RequestItems", {"": request}).values()
+            assert read["ConsistentRead"] is True
+
+
+@pytest.mark.parametrize(
+    "fault",
+    ["ProvisionedThroughputExceededException", "ThrottlingException", "InternalServerError"],
+)
+async def test_passing_faults_are_retried_and_lasting_ones_refuse(store, proxy, fault):
+    ledger = Ledger(store, TTL)
+    proxy.fault = first(5, fault)
+    await ledger.check(OWNER, Caps(daily_usd=1))
+    proxy.fault = first(6, fault)
+    with fails(Kind.UNAVAILABLE, fault):
+        await ledger.check(OWNER, Caps(daily_usd=1))
+    assert len(proxy.requests) == 12
+
+
+async def test_unprocessed_keys_and_items_are_sent_again(store, proxy):
+    chains, shares = Chains(store, TTL), itertools.cycle(["half", "none", "none"])
+    proxy.fault = lambda action: next(shares) if action.startswith("Batch") else None
+    id = await say(chains, None, noise(3_000_000))
+    assert (await chains.load(id, "owner")).items == [noise(3_000_000)]
+
+    proxy.fault = lambda action: "none" if action.startswith("Batch") else None
+    with fails(Kind.UNAVAILABLE, "throttling"):
+        await chains.load(id, "owner")
+    unsaved = Turn(new_id(), None, "owner", noise(500_000), b"{}")
+    with fails(Kind.UNAVAILABLE, "throttling"):
+        await chains.save(unsaved, None)
+    with fails(Kind.CHAIN_NOT_FOUND):
+        await chains.load(unsaved.id, "owner")
+
+
+async def test_a_write_whose_reply_is_lost_happens_once(store, proxy, clock):
+    ledger = Ledger(store, TTL, clock=clock)
+    proxy.fault = first(4, "lost", "UpdateItem")
+    await ledger.record(record(clock.now))
+    assert sum(action == "UpdateItem" for action, _ in proxy.requests) == 7
+    assert await ledger.spend() == await ledger.spend("laptop") == Spend(0.1, 0.1)
+    assert [day.turns for day in await ledger.days(date.min, date.max)] == [1]
+
+    proxy.fault = first(1, "lost")
+    assert await Keys(store).authenticate(await Keys(store).add("ci"))
+
+
+async def test_a_counter_forgets_only_old_writes(store, clock, monkeypatch):
+    monkeypatch.setattr(dynamodb, "time", SimpleNamespace(time=clock))
+    ledger, turns = Ledger(store, TTL), [record(clock.now) for _ in range(9)]
+    await ledger.record(turns[0])
+    for earlier, turn in itertools.pairwise(turns):
+        clock.now += 29
+        await ledger.record(turn)
+        await ledger.record(earlier)
+    assert [day.turns for day in await ledger.days(date.min, date.max)] == [9]
+    reply = await store._on_table(
+        "query", KeyConditionExpression="pk = :p", ExpressionAttributeValues={":p": {"S": "days"}}
+    )
+    assert sum(len(value.get("BS", [])) for value in reply["Items"][0].values()) <= 3
+
+
+async def test_an_interrupted_renewal_is_finished_by_the_next_load(store, proxy, clock):
+    chains = Chains(store, TTL, clock=clock)
+    root = await say(chains, None, noise(500_000))
+    tip = await say(chains, root)
+    clock.now += TTL
+    faults = itertools.chain([None], itertools.repeat("AccessDeniedException"))
+    proxy.fault = lambda action: next(faults) if action == "UpdateItem" else None
+    with fails(Kind.UNAVAILABLE):
+        await chains.load(tip, "owner")
+    proxy.fault = lambda action: None
+    await chains.load(tip, "owner")
+    keys = [(root, "items#0"), (root, "items#1"), (root, "head"), (tip, "head")]
+    assert [row.alive(clock.now + TTL) for row in (await store.get(keys)).values()] == [True] * 4
+
+
+async def test_an_interrupted_deletion_is_finished_by_the_next(store, proxy):
+    chains = Chains(store, TTL)
+    id = await say(chains, None, noise(500_000))
+    proxy.fault = first(1, "AccessDeniedException", "BatchWriteItem")
+    with fails(Kind.UNAVAILABLE, "AccessDeniedException") as caught:
+        await chains.delete(id, "owner")
+    assert "123456789012" not in caught.value.message
+    with fails(Kind.CHAIN_NOT_FOUND):
+        await chains.delete(id, "owner")
+    assert await store.get([(id, "items#0"), (id, "items#1")]) == {}
+
+
+async def test_a_missing_table_is_named(backend):
+    store = Backend(backend.kind, "dynamodb:absent", backend.env).open()
+    with fails(Kind.MISCONFIGURED, "'absent' does not exist in eu-west-1"):
+        await Keys(store).list()
+    await store.close()
+
+
+async def test_a_server_that_never_answers_is_given_up_on(backend, monkeypatch):
+    monkeypatch.setattr(dynamodb, "DEADLINE", 0.3)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        store = Backend(backend.kind, backend.url, aws_env(silent.getsockname()[1])).open()
+        with fails(Kind.UNAVAILABLE, "in time"):
+            await Keys(store).list()
+    await store.close()
