@@ -2,10 +2,13 @@
 
 from typing import Literal
 
+from msgspec import field
+
 from respgate.core.limits import MIB
 from respgate.core.model import Facts
 
 API_VERSION = "2023-06-01"  # The one that compatible servers know too.
+_BUDGETS = {"minimal": 1_024, "low": 4_000, "medium": 10_000, "high": 24_000}
 
 
 class MessagesFacts(Facts, frozen=True, kw_only=True):
@@ -17,14 +20,7 @@ class MessagesFacts(Facts, frozen=True, kw_only=True):
     betas: tuple[str, ...] = ()
     # The model decides how long to think, or is given a number of tokens for each effort.
     thinking: Literal["adaptive", "budget"] = "budget"
-    budgets: dict[str, int] = {
-        "minimal": 1_024,
-        "low": 4_000,
-        "medium": 10_000,
-        "high": 24_000,
-        "xhigh": 32_000,
-        "max": 48_000,
-    }
+    budgets: dict[str, int] = field(default_factory=_BUDGETS.copy)
     takes_effort: bool = False  # It takes `output_config.effort`.
     thinks_by_default: bool = False
     no_thinking: Literal["disabled", "between_tools"] = "disabled"  # The type for effort none.
