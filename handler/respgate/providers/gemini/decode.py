@@ -44,35 +44,34 @@ class GeminiDecoder(Decoder):
         self._sent = sent
         self._sse = SseData()
         self._calls = 0
-        self._message: list[str] = []  # The latest one, for citations.
+        self._message: list[str] = []  # The open one, for citations.
         self._length = 0  # Of the open message; 0 when none is open.
         self._spans: list[Span] = []  # These two are not yet carried.
         self._unseen: list[Unseen] = []
         self._queries: dict[str, bool] = {}  # Each search, and whether it has been reported.
+        self._sources: dict[str, None] = {}  # Addresses, in order.
+        self._grounding: Grounding | None = None  # Not yet cited.
         self._earlier: Usage | None = None  # Of the requests before this one.
         self._resumed: list[str] = []  # The tokens that later requests were sent with.
         self._follow_up: HttpRequest | None = None
         # Of the current request:
         self._finish_reason: str | None = None
         self._token: str | None = None
-        self._grounding = Grounding()
 
     def feed(self, data: bytes) -> Iterator[Event]:
         return self._read(self._sse.feed(data))
 
     def end(self) -> Iterator[Event]:
         yield from self._read(self._sse.end())
-        reason, token, grounding = self._finish_reason, self._token, self._grounding
-        self._finish_reason, self._token, self._grounding = None, None, Grounding()
-        self._follow_up = None
+        reason, token = self._finish_reason, self._token
+        self._finish_reason = self._token = self._follow_up = None
         if reason is None:
             return
-        yield from citations(grounding, "".join(self._message))
-        self._queries = dict.fromkeys(grounding.web_search_queries, False) | self._queries
+        yield from self._cite()
         if reason == "CONTINUATION" and token and self._resume(token):
             return
         yield from self._carry()
-        yield from self._searched(grounding)
+        yield from self._searched()
         if self.usage and self._queries:
             self.usage = replace(self.usage, searches=len(self._queries))
         yield Finish(_stop(reason), self.usage)
@@ -99,6 +98,8 @@ class GeminiDecoder(Decoder):
                 self.usage = self._earlier + usage if self._earlier else usage
             if chunk.candidates:
                 candidate = chunk.candidates[0]
+                if candidate.grounding_metadata:
+                    self._ground(candidate.grounding_metadata)
                 for part in candidate.content.parts if candidate.content else ():
                     yield from self._part(part)
                 self._note(candidate)
@@ -113,8 +114,19 @@ class GeminiDecoder(Decoder):
             raise broken_reply(f"it finished with {reason}")
         self._finish_reason = reason or self._finish_reason
         self._token = candidate.continuation_token or self._token
-        if (found := candidate.grounding_metadata) and found != Grounding():
-            self._grounding = found
+
+    def _ground(self, grounding: Grounding) -> None:
+        for query in grounding.web_search_queries:
+            self._queries.setdefault(query, False)
+        self._sources |= {chunk.web.uri: None for chunk in grounding.grounding_chunks if chunk.web}
+        if grounding.grounding_supports:
+            self._grounding = grounding
+
+    def _cite(self) -> Iterator[Event]:
+        """A message takes citations only while it is open."""
+        if self._grounding and self._length:
+            yield from citations(self._grounding, "".join(self._message))
+            self._grounding = None
 
     def _part(self, part: Part) -> Iterator[Event]:
         signature = part.thought_signature or None
@@ -148,29 +160,29 @@ class GeminiDecoder(Decoder):
             yield TextDelta(text)
 
     def _search_part(self, part: Part) -> Iterator[Event]:
-        self._unseen.append(
-            Unseen(None, False, part.tool_call, part.tool_response, part.thought_signature or None)
-        )
+        halves = (part.tool_call, None) if part.tool_call else (None, part.tool_response)
+        self._unseen.append(Unseen(None, False, *halves, part.thought_signature or None))
         match part.tool_call:
             case {"args": {"queries": [*queries]}} if queries:
                 yield from self._end_message()
                 self._queries = dict.fromkeys(map(str, queries), False) | self._queries
-                yield from self._searched(Grounding())
+                yield from self._searched()
 
-    def _searched(self, grounding: Grounding) -> Iterator[Event]:
+    def _searched(self) -> Iterator[Event]:
         if queries := [query for query, reported in self._queries.items() if not reported]:
             self._queries |= dict.fromkeys(queries, True)
             action = {"type": "search", "query": queries[0], "queries": queries}
-            pages = [chunk.web for chunk in grounding.grounding_chunks if chunk.web]
-            sources = [{"type": "url", "url": page.uri} for page in pages]
+            sources = [{"type": "url", "url": url} for url in self._sources]
             yield Searched({**action, "sources": sources} if sources else action)
 
     def _end_message(self) -> Iterator[Event]:
+        yield from self._cite()
         if self._spans:
             yield from self._carry()
         self._length = 0
 
     def _carry(self, call: tuple[str, str] | None = None) -> Iterator[Event]:
+        yield from self._cite()
         if self._spans or self._unseen or call:
             state = Signed(self._length if self._spans else 0, self._spans, self._unseen, call)
             self._spans, self._unseen = [], []

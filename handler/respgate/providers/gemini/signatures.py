@@ -19,6 +19,11 @@ class Unseen(Struct, omit_defaults=True, rename="camel"):
     tool_response: Json | None = None
     thought_signature: Signature | None = None
 
+    def __post_init__(self) -> None:
+        kinds = (self.text, self.tool_call, self.tool_response)
+        if kinds.count(None) != 2 or not (self.text is None or self.thought_signature):
+            raise ValueError("a part is a signed text or one half of a search")
+
 
 class Signed(Struct, omit_defaults=True):
     """What stands at one place in a reply.

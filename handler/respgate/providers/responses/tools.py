@@ -85,7 +85,7 @@ def _goes_as_declared(tool: Tool, facts: ResponsesFacts, forced: str | None) -> 
 
 def _as_declared(tool: Tool) -> Json:
     source = tool.source
-    description = source.definition.get("description", tool.description)
+    description = source.definition.get("description") if source.definition else tool.description
     if source.kind == "function":
         return _function(tool, source.name, description)
     if source.kind == "tool_search":
