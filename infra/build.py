@@ -90,7 +90,7 @@ def compile_bytecode(package: Path) -> None:
         )
         return
     # SAM's zip resets file times, which would void bytecode that is checked by timestamp.
-    options = ["-q", "-j0", "--invalidation-mode=unchecked-hash", "-s", package, "-p", "/var/task"]
+    options = ["-q", "-j0", "--invalidation-mode=unchecked-hash", f"-s{package}", "-p/var/task"]
     subprocess.run([python, "-m", "compileall", *options, package], check=True)
 
 

@@ -65,7 +65,7 @@ def test_a_turn_is_logged_and_measured_without_its_content(code, account, upstre
 
 def test_the_stream_ends_properly_before_the_deadline(upstream, provider):
     upstream.script(Reply("one two three", fault=Stall(after=3)))
-    env = provider | {"GATEWAY_AUTH_TOKEN": TOKEN, "RESPGATE_STORE": "sqlite::memory:"}
+    env = provider | {"GATEWAY_AUTH_TOKEN": TOKEN}
     with Function(HANDLER, sys.executable, env, timeout=4) as function:
         response = ask(function.url, "Count.", model=upstream.model, stream=True)
     last = list(events(response.text.splitlines()))[-1]

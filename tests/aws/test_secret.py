@@ -24,7 +24,9 @@ class Vault:
         self.client = client
         self.stub = Stubber(client)
         self.now = 1e9
-        self.settings = SecretSettings(client, ARN, {}, lambda: self.now)
+        self.settings = SecretSettings(
+            client, ARN, {"RESPGATE_STORE": "dynamodb:mine"}, lambda: self.now
+        )
 
     def holds(self, text=None, **values):
         text = json.dumps({"GATEWAY_AUTH_TOKEN": TOKEN} | values) if text is None else text
@@ -66,7 +68,7 @@ async def test_the_same_object_is_given_until_the_secret_changes(vault):
     vault.holds()
     assert await vault.after(1) is first
     vault.holds(GATEWAY_AUTH_TOKEN="n" * 48)
-    assert await vault.after(FRESH_SECONDS) != first
+    assert (await vault.after(FRESH_SECONDS)).token == "n" * 48
 
 
 async def test_an_outage_is_ridden_out_for_a_bounded_time(vault):
@@ -77,7 +79,7 @@ async def test_an_outage_is_ridden_out_for_a_bounded_time(vault):
     vault.fails()
     assert (await vault.refusal_after(2)).kind is Kind.UNAVAILABLE
     vault.holds()
-    assert await vault.after(RETRY_SECONDS) == first
+    assert (await vault.after(RETRY_SECONDS)).token == first.token
 
 
 async def test_an_outage_at_start_refuses_without_a_call_per_request(vault, monkeypatch):
@@ -125,7 +127,7 @@ async def test_a_bad_secret_refuses_and_names_the_cause(vault, caplog, text, cau
     assert cause in error.message
     assert "sk-private" not in error.message + str([vars(record) for record in caplog.records])
     vault.holds()
-    assert await vault.after(RETRY_SECONDS) == first
+    assert (await vault.after(RETRY_SECONDS)).token == first.token
 
 
 def test_hand_edited_json_is_read_as_text():

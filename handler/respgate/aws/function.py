@@ -11,7 +11,7 @@ from respgate.aws.telemetry import configure_logging, emit_metrics
 from respgate.core.aws_session import aws_client
 from respgate.core.errors import misconfigured
 from respgate.gateway.service import Gateway, Host
-from respgate.settings import Settings
+from respgate.settings import STORE, Settings
 from respgate.web.app import create_app
 
 REQUEST_LIMIT = 6 * 1024 * 1024
@@ -25,15 +25,16 @@ def create_function(environ: Mapping[str, str]) -> ASGIApp:
 
 
 def _settings_source(environ: Mapping[str, str]) -> Callable[[], Awaitable[Settings]]:
+    scratch_store = {STORE: f"sqlite:{tempfile.gettempdir()}/respgate.sqlite3"}
     # Under sam local, the names of the secret and the table are only placeholders.
     if environ.get("AWS_SAM_LOCAL") == "true":
-        return _fixed(partial(_sam_local_settings, environ))
+        return _fixed(partial(_sam_local_settings, {**environ, **scratch_store}))
     if arn := environ.get("RESPGATE_SECRET_ARN"):
         # A request waits for this call, and Codex gives the model catalog five seconds.
         retries = {"mode": "standard", "total_max_attempts": 2}
         client = aws_client(environ, "secretsmanager", read_timeout=2, retries=retries)
         return SecretSettings(client, arn, environ)
-    return _fixed(partial(overlay, environ, {}))
+    return _fixed(partial(overlay, {**scratch_store, **environ}, {}))
 
 
 def _fixed(load: Callable[[], Settings]) -> Callable[[], Awaitable[Settings]]:
@@ -52,5 +53,4 @@ def _sam_local_settings(environ: Mapping[str, str]) -> Settings:
             "sam local was started without settings. Put a provider key in .env, then start it "
             "with `make local`."
         )
-    store = f"sqlite:{tempfile.gettempdir()}/respgate.sqlite3"
-    return overlay({**environ, "RESPGATE_STORE": store}, decode(text))
+    return overlay(environ, decode(text))

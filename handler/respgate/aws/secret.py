@@ -10,7 +10,7 @@ import msgspec
 from botocore.exceptions import BotoCoreError, ClientError
 
 from respgate.core.errors import GatewayError, Kind, misconfigured
-from respgate.settings import CONFIG_KEY, Settings, parse
+from respgate.settings import CONFIG_KEY, STORE, TOKEN, Settings, parse
 
 log = logging.getLogger("respgate")
 
@@ -48,7 +48,7 @@ def decode(text: str) -> dict[str, str]:
 
 def overlay(environ: Mapping[str, str], values: Mapping[str, str]) -> Settings:
     """Settings from `values`, then the environment, which alone chooses the store."""
-    merged = {**environ, **{name: values[name] for name in values if name != "RESPGATE_STORE"}}
+    merged = {**environ, **{name: values[name] for name in values if name != STORE}}
     toml = merged.pop(CONFIG_KEY, None)
     return parse(merged, toml)
 
@@ -99,9 +99,9 @@ class SecretSettings:
         self._text = text
         try:
             values = decode(text)
-            if len(values.get("GATEWAY_AUTH_TOKEN", "").strip(" \t\r\n'\"")) < MIN_TOKEN_LENGTH:
+            if len(values.get(TOKEN, "").strip()) < MIN_TOKEN_LENGTH:
                 raise misconfigured(
-                    f"GATEWAY_AUTH_TOKEN in the secret needs at least {MIN_TOKEN_LENGTH} "
+                    f"{TOKEN} in the secret needs at least {MIN_TOKEN_LENGTH} "
                     "characters, because it is the only lock on a public URL."
                 )
             self._current = overlay(self._environ, values)
