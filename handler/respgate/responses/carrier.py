@@ -1,0 +1,67 @@
+"""What we give a client to hold in `encrypted_content`. It is packed, not encrypted.
+
+This is a stored format, since users' Codex histories hold it: `rg1.` and then the base64url of
+zlib-compressed JSON. It needs no key and no store, and it is untrusted when it returns.
+"""
+
+import base64
+import zlib
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from respgate.core import limits
+from respgate.core.errors import GatewayError, Kind
+
+PREFIX = "rg1."
+
+
+class Carried(Struct, tag="state", omit_defaults=True):
+    """A provider's state: see `core.conversation.State`."""
+
+    origin: str
+    place: int  # Its item's index in the reply.
+    data: Any = None
+    reset: bool = False
+
+
+class Summary(Struct, tag="summary"):
+    """A compacted history, which any model can read."""
+
+    text: str
+
+
+_decode = msgspec.json.Decoder(Carried | Summary).decode
+
+
+def pack(content: Carried | Summary) -> str:
+    encoded = msgspec.json.encode(content)
+    if len(encoded) > limits.CARRIER_BYTES and isinstance(content, Carried):
+        # We would refuse it on its return, and that would end the thread.
+        return pack(Carried(content.origin, content.place, reset=True))
+    return PREFIX + base64.urlsafe_b64encode(zlib.compress(encoded, 1)).decode()
+
+
+class Unpacker:
+    """Opens the carriers of one request, within the limits on their size."""
+
+    def __init__(self) -> None:
+        self._room = limits.CARRIERS_BYTES
+
+    def unpack(self, text: str) -> Carried | Summary | None:
+        """None for what is another service's, or damaged."""
+        if not text.startswith(PREFIX):
+            return None
+        room = min(self._room, limits.CARRIER_BYTES)
+        inflater = zlib.decompressobj()
+        try:
+            encoded = inflater.decompress(base64.urlsafe_b64decode(text[len(PREFIX) :]), room + 1)
+            self._room -= len(encoded)
+            if len(encoded) > room:
+                message = "The `encrypted_content` in `input` is over the size limit."
+                raise GatewayError(Kind.TOO_LARGE, message, param="input")
+            content: Carried | Summary = _decode(encoded)
+        except (ValueError, zlib.error, RecursionError):
+            return None
+        return content if inflater.eof else None

@@ -1,0 +1,292 @@
+"""The one place that writes Responses events.
+
+The order is: created, in_progress, then for each item added, its deltas and done, then one
+terminal event and `[DONE]`. A client runs a tool as soon as its `done` arrives, so a call's
+`done`, and every `done` after it, waits until the reply has ended well.
+"""
+
+from collections.abc import Container, Iterable
+from typing import Literal, TypeVar, assert_never
+
+import msgspec
+
+from respgate.core import events
+from respgate.core.conversation import Json
+from respgate.core.errors import GatewayError, Kind
+from respgate.core.usage import Usage
+from respgate.responses import carrier, ids, output
+from respgate.responses.envelope import usage_json
+from respgate.responses.output import CallItem, MessageItem, OutputItem, ReasoningItem
+from respgate.responses.tools import Toolset
+
+ItemT = TypeVar("ItemT", bound=OutputItem)
+Phase = Literal["idle", "open", "finished", "settled", "ended"]
+_INCOMPLETE = {"length": "max_output_tokens", "filter": "content_filter"}
+_encode = msgspec.json.Encoder().encode
+
+
+class IllegalMoveError(RuntimeError):
+    """A bug in the caller: the event order would have been broken."""
+
+
+class Emitter:
+    """Call `expect`, `begin`, `feed`, `settle`, `complete`; or `fail`. `drain` as you go."""
+
+    def __init__(self, envelope: Json) -> None:
+        self.response = envelope
+        self.finish: events.Finish | None = None
+        self._id: str = envelope["id"]
+        self._phase: Phase = "idle"
+        self._sequence = 0
+        self._sent_output = False
+        self._queue: list[Json] = []
+        self._items: list[OutputItem] = []
+        self._streaming: OutputItem | None = None  # Has deltas that are not yet in the queue.
+
+    @property
+    def can_restart(self) -> bool:
+        return not self._sent_output
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._queue or self._streaming)
+
+    @property
+    def characters(self) -> int:
+        pieces = (piece for item in self._items for piece in item.pieces)
+        return sum(map(len, (*pieces, *self._unsent, *self._summary)))
+
+    def expect(self, tools: Toolset, used_call_ids: Container[str], *, compacts: bool) -> None:
+        """Says what the request declared and holds, before any reply begins."""
+        self._tools = tools
+        self._used_call_ids = used_call_ids
+        self._compacts = compacts
+
+    def begin(self, model: str, origin: str, *, reset: bool = False, marked: bool = False) -> None:
+        """Starts a reply, in place of one that never reached the client.
+
+        `reset` and `marked` make sure that the reply names its origin, even if it has no state.
+        """
+        if self._sent_output or self._phase == "ended":
+            raise IllegalMoveError("a reply that was sent cannot start again")
+        self.response["model"] = model
+        self.finish, self._phase = None, "open"
+        self._origin, self._reset, self._must_mark = origin, reset, reset or marked
+        self._queue, self._items, self._streaming = [], [], None
+        self._unsent: list[str] = []
+        self._open: MessageItem | ReasoningItem | None = None
+        self._next_phase: str | None = None
+        self._calls: dict[int, CallItem] = {}
+        self._call_ids: set[str] = set()
+        self._held: list[OutputItem] = []  # Their `done` waits for the end.
+        self._summary: list[str] = []
+
+    def feed(self, batch: Iterable[events.Event]) -> None:
+        for event in batch:
+            if self._phase != "open":
+                raise IllegalMoveError(f"an event arrived while the reply was {self._phase}")
+            if type(event) is events.TextDelta and type(self._streaming) is MessageItem:
+                self._unsent.append(event.text)  # By far the commonest case.
+            else:
+                self._handle(event)
+
+    def settle(self, usage: Usage, now: int) -> Json:
+        """The final response. Nothing final is sent yet, so the turn can still fail."""
+        self._expect("finished")
+        assert self.finish
+        reason = _INCOMPLETE.get(self.finish.reason)
+        if self._compacts:
+            self._add_compaction(cut=reason is not None)
+        elif reason:
+            self._items = [item for item in self._items if not isinstance(item, CallItem)]
+            self._held = [item for item in self._held if not isinstance(item, CallItem)]
+        else:
+            self._queue_deltas()
+            for call in self._calls.values():
+                call.settle()
+                call.status = "completed"
+            if not any(isinstance(item, MessageItem | CallItem) for item in self._items):
+                self._message()  # Some clients crash on a response with nothing in it.
+        self._close("incomplete" if reason else "completed")
+        self._phase = "settled"
+        return self._final(
+            status="incomplete" if reason else "completed",
+            completed_at=None if reason else now,
+            incomplete_details=reason and {"reason": reason},
+            usage=usage_json(usage),
+        )
+
+    def complete(self, response: Json) -> None:
+        """Sends what `settle` returned."""
+        self._expect("settled")
+        for item in self._held:
+            self._queue += item.closing()
+        self._end(response)
+
+    def fail(self, error: Json) -> None:
+        if self._phase == "ended":
+            raise IllegalMoveError("a response has one terminal event")
+        self._queue_deltas()
+        self._items = [item for item in self._items if not isinstance(item, CallItem)]
+        for item in self._items:
+            if item.status == "in_progress":
+                item.status = "incomplete"
+        self._end(self._final(status="failed", error=error))
+
+    def drain(self) -> bytes:
+        """The events since the last call, as SSE. With none, it is a heartbeat."""
+        if self._sequence < 0:
+            raise IllegalMoveError("the stream has ended")
+        self._queue_deltas()
+        queue, self._queue = self._queue, []
+        self._sent_output |= bool(queue)
+        if not self._sequence or not queue:
+            snapshot = msgspec.Raw(_encode(self.response))
+            names = ("in_progress",) if self._sequence else ("created", "in_progress")
+            queue[:0] = [{"type": f"response.{name}", "response": snapshot} for name in names]
+        frames: list[bytes] = []
+        for event in queue:
+            event["sequence_number"] = self._sequence
+            self._sequence += 1
+            frames += (b"event: ", event["type"].encode(), b"\ndata: ", _encode(event), b"\n\n")
+        if self._phase == "ended":
+            frames.append(b"data: [DONE]\n\n")
+            self._sequence = -1
+        return b"".join(frames)
+
+    def _handle(self, event: events.Event) -> None:
+        match event:
+            case events.Finish():
+                self.finish, self._phase = event, "finished"
+            case _ if self._compacts:
+                if isinstance(event, events.TextDelta):
+                    self._summary.append(event.text)
+            case events.CallDelta():
+                if event.key not in self._calls:
+                    raise IllegalMoveError("arguments arrived for a call that has not started")
+                self._extend(self._calls[event.key], event.text)
+            case events.TextDelta():
+                if event.text:
+                    self._extend(self._message(), event.text)
+            case events.ReasoningDelta():
+                if event.text:
+                    self._reason(event.text)
+            case events.Carry():
+                self._carry(event.data)
+            case events.CallStart():
+                self._start_call(event)
+            case events.NewMessage():
+                self._close()
+                self._next_phase = event.phase
+            case events.Searched():
+                self._mark()
+                self._done(self._add(output.SearchItem(self._id, len(self._items), event.action)))
+            case events.Cited():
+                self._cite(event)
+            case _:
+                assert_never(event)
+
+    def _message(self) -> MessageItem:
+        if not isinstance(self._open, MessageItem):
+            self._mark()
+            self._open = self._add(MessageItem(self._id, len(self._items), self._next_phase))
+            self._next_phase = None
+        return self._open
+
+    def _reasoning(self) -> ReasoningItem:
+        if not isinstance(self._open, ReasoningItem):
+            self._open = self._add(ReasoningItem(self._id, len(self._items)))
+        return self._open
+
+    def _reason(self, text: str) -> None:
+        item = self._reasoning()
+        if not item.pieces and self._streaming is not item:
+            self._queue.append(item.summary_opening())
+        self._extend(item, text)
+
+    def _carry(self, data: object) -> None:
+        item = self._reasoning()
+        item.carrier = carrier.pack(carrier.Carried(self._origin, item.index, data, self._reset))
+        self._must_mark = False
+        self._close()
+
+    def _mark(self) -> None:
+        if self._must_mark:
+            self._carry(None)
+
+    def _start_call(self, start: events.CallStart) -> None:
+        if start.key in self._calls:
+            raise IllegalMoveError("a call started twice")
+        self._mark()
+        index, call_id = len(self._items), start.id or ""
+        if (
+            not 0 < len(call_id) <= 64
+            or call_id in self._call_ids
+            or call_id in self._used_call_ids
+        ):
+            call_id = ids.call_id(self._id, index)
+        self._call_ids.add(call_id)
+        tool = self._tools.find(start.name)
+        call = self._add(output.call_item(self._id, index, call_id, start.name, tool))
+        self._calls[start.key] = call
+        self._held.append(call)
+
+    def _cite(self, cited: events.Cited) -> None:
+        if isinstance(self._open, MessageItem):
+            self._queue_deltas()
+            place = {"start_index": cited.start, "end_index": cited.end}
+            annotation = {"type": "url_citation", "url": cited.url, "title": cited.title, **place}
+            self._queue.append(self._open.annotate(annotation))
+
+    def _add_compaction(self, *, cut: bool) -> None:
+        summary = "".join(self._summary).strip()
+        if cut or not summary:  # Half a summary would silently lose the rest of the history.
+            raise GatewayError(Kind.UPSTREAM, "The model did not write a whole summary.")
+        packed = carrier.pack(carrier.Summary(summary))
+        self._held.append(self._add(output.CompactionItem(self._id, 0, packed)))
+
+    def _add(self, item: ItemT) -> ItemT:
+        self._close()
+        self._items.append(item)
+        self._queue += item.opening()
+        return item
+
+    def _extend(self, item: OutputItem, text: str) -> None:
+        """Deltas that arrive together leave as one event. None waits for another."""
+        if self._streaming is not item:
+            self._queue_deltas()
+            self._streaming = item
+        self._unsent.append(text)
+
+    def _queue_deltas(self) -> None:
+        if item := self._streaming:
+            text = "".join(self._unsent)
+            self._unsent.clear()
+            self._streaming = None
+            item.pieces.append(text)
+            if item.delta_event:
+                self._queue.append(item.delta(text))
+
+    def _close(self, status: str = "completed") -> None:
+        self._queue_deltas()
+        if self._open:
+            item, self._open = self._open, None
+            self._done(item, status)
+
+    def _done(self, item: OutputItem, status: str = "completed") -> None:
+        item.status = status
+        if self._held or self._phase == "finished":
+            self._held.append(item)
+        else:
+            self._queue += item.closing()
+
+    def _final(self, **fields: object) -> Json:
+        return self.response | {"output": [item.snapshot() for item in self._items], **fields}
+
+    def _end(self, response: Json) -> None:
+        self._phase = "ended"
+        self._queue.append({"type": f"response.{response['status']}", "response": response})
+
+    def _expect(self, phase: Phase) -> None:
+        if self._phase != phase:
+            raise IllegalMoveError(f"the reply is {self._phase}, not {phase}")

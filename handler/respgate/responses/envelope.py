@@ -1,0 +1,75 @@
+"""The response object around the output items."""
+
+import msgspec
+from msgspec import Raw
+
+from respgate.core.conversation import EFFORTS, Json
+from respgate.core.usage import Usage
+from respgate.responses.request import Params, Reasoning, TextOptions
+
+
+def envelope(params: Params, response_id: str, created_at: int, tools: Raw) -> Json:
+    """A response in progress. Where the client set nothing, it states OpenAI's default."""
+    reasoning = params.reasoning or Reasoning()
+    return {
+        "id": response_id,
+        "object": "response",
+        "created_at": created_at,
+        "completed_at": None,
+        "status": "in_progress",
+        "error": None,
+        "incomplete_details": None,
+        "model": params.model or "",
+        "output": [],
+        "usage": None,
+        "previous_response_id": params.previous_response_id,
+        "instructions": Raw(msgspec.json.encode(params.instructions)),
+        "tools": tools,
+        "tool_choice": params.tool_choice or "auto",
+        "parallel_tool_calls": params.parallel_tool_calls is not False,
+        "reasoning": {
+            "effort": reasoning.effort if reasoning.effort in EFFORTS else None,
+            "summary": reasoning.summary,
+        },
+        "text": _text(params.text or TextOptions()),
+        "temperature": 1.0 if params.temperature is None else params.temperature,
+        "top_p": 1.0 if params.top_p is None else params.top_p,
+        "presence_penalty": 0.0,
+        "frequency_penalty": 0.0,
+        "top_logprobs": 0,
+        "max_output_tokens": params.max_output_tokens,
+        "max_tool_calls": None,
+        "truncation": params.truncation or "disabled",
+        "store": params.store is not False,
+        "background": False,
+        "service_tier": "default",
+        "metadata": params.metadata or {},
+        "safety_identifier": params.safety_identifier,
+        "prompt_cache_key": params.prompt_cache_key,
+    }
+
+
+def usage_json(usage: Usage) -> Json:
+    """Every field is present, since Codex fails a reply that lacks one."""
+    prompt = usage.context or usage.input
+    cached = min(usage.cache_read, prompt)
+    return {
+        "input_tokens": prompt,
+        "input_tokens_details": {
+            "cached_tokens": cached,
+            "cache_write_tokens": min(usage.cache_write, prompt - cached),
+        },
+        "output_tokens": usage.output,
+        "output_tokens_details": {"reasoning_tokens": usage.reasoning},
+        "total_tokens": prompt + usage.output,
+    }
+
+
+def _text(options: TextOptions) -> Json:
+    wanted = options.format
+    text: Json = {"format": {"type": wanted.type if wanted else "text"}}
+    if wanted and wanted.type == "json_schema":
+        text["format"] = msgspec.structs.asdict(wanted) | {"strict": bool(wanted.strict)}
+    if options.verbosity:
+        text["verbosity"] = options.verbosity
+    return text

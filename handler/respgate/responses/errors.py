@@ -1,0 +1,86 @@
+"""The one table from an error's kind to what a client sees.
+
+Codex needs its own column. It hides the message of a 429 or a 500, sends any 5xx thirty times,
+and shows a permanent error after one request only if its code is `invalid_prompt`.
+"""
+
+import math
+from typing import NamedTuple
+
+from respgate.core.conversation import Json
+from respgate.core.errors import GatewayError, Kind
+
+_STOP = "invalid_prompt"
+_RETRY = "server_error"
+_WAIT = "rate_limit_exceeded"
+_COMPACT = "context_length_exceeded"
+
+
+class _Row(NamedTuple):
+    status: int
+    code: str
+    event_code: str  # In `response.failed`; and always, for Codex.
+
+
+_TABLE = {
+    Kind.INVALID: _Row(400, "invalid_request", _STOP),
+    Kind.UNAUTHORIZED: _Row(401, "invalid_api_key", _STOP),
+    Kind.FORBIDDEN: _Row(403, "permission_denied", _STOP),
+    Kind.NOT_FOUND: _Row(404, "not_found", _STOP),
+    Kind.CHAIN_NOT_FOUND: _Row(400, "previous_response_not_found", _STOP),
+    Kind.UNKNOWN_MODEL: _Row(404, "model_not_found", _STOP),
+    Kind.TOO_LARGE: _Row(413, "request_too_large", _STOP),
+    Kind.OVERFLOW: _Row(400, _COMPACT, _COMPACT),
+    Kind.CAPPED: _Row(429, "insufficient_quota", _STOP),
+    Kind.REFUSED: _Row(400, "provider_refused", _STOP),
+    Kind.STALE_STATE: _Row(400, "provider_refused", _STOP),
+    Kind.FILTERED: _Row(400, "content_policy_violation", _STOP),
+    Kind.PROVIDER_AUTH: _Row(502, "provider_auth_failed", _STOP),
+    Kind.QUOTA: _Row(429, "insufficient_quota", _STOP),
+    Kind.THROTTLED: _Row(429, _WAIT, _WAIT),
+    Kind.OVERLOADED: _Row(503, "server_is_overloaded", _RETRY),
+    Kind.UPSTREAM: _Row(502, "provider_failed", _RETRY),
+    Kind.TIMEOUT: _Row(504, "timeout", _RETRY),
+    Kind.MISCONFIGURED: _Row(500, "gateway_misconfigured", _STOP),
+    Kind.UNAVAILABLE: _Row(503, "gateway_unavailable", _RETRY),
+    Kind.DAMAGED: _Row(500, "stored_data_damaged", _STOP),
+    Kind.INTERNAL: _Row(500, "server_error", _RETRY),
+}
+_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+_CODEX_THROTTLE_WAIT = 5  # Seconds. Its own backoff spends all of its tries in about six.
+
+
+class HttpError(NamedTuple):
+    status: int
+    headers: dict[str, str]
+    body: Json
+
+
+def as_http(error: GatewayError, *, codex: bool) -> HttpError:
+    status, code, event_code = _TABLE[error.kind]
+    if codex and status != 401 and event_code in (_STOP, _COMPACT):
+        status, code = 400, event_code
+    headers = {"www-authenticate": "Bearer"} if status == 401 else {}
+    if event_code == _STOP:
+        headers["x-should-retry"] = "false"  # OpenAI's SDKs would retry a 429 or a 5xx.
+    if error.retry_after is not None:
+        headers["retry-after"] = str(math.ceil(error.retry_after))
+    kind = _TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
+    body = {"message": error.message, "type": kind, "param": error.param, "code": code}
+    return HttpError(status, headers, {"error": body})
+
+
+def as_event(error: GatewayError, *, codex: bool) -> Json:
+    """The `error` of a failed response."""
+    code = _TABLE[error.kind].event_code
+    body: Json = {"code": code, "message": error.message}
+    wait = error.retry_after or (_CODEX_THROTTLE_WAIT if codex and code == _WAIT else None)
+    if wait and code in (_WAIT, _RETRY):
+        body["message"] += f" Please try again in {math.ceil(wait)}s."
+        body["headers"] = {"retry-after": str(math.ceil(wait))}
+    return body
+
+
+def codex_needs_event(error: GatewayError) -> bool:
+    """Whether Codex acts better on a failed response than on this error's HTTP status."""
+    return _TABLE[error.kind].event_code != _STOP

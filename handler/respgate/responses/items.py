@@ -1,0 +1,198 @@
+"""Input items as neutral messages. Whatever a client replays is accepted."""
+
+import mimetypes
+import re
+from typing import Literal
+
+import msgspec
+
+from respgate.core.conversation import (
+    CUSTOM_INPUT,
+    Call,
+    Content,
+    File,
+    Image,
+    Message,
+    Notices,
+    Part,
+    Result,
+    State,
+    Text,
+    inline,
+    text_of,
+)
+from respgate.core.errors import invalid
+from respgate.responses import compaction
+from respgate.responses.carrier import Carried, Summary, Unpacker
+from respgate.responses.request import ContentPart, Item
+from respgate.responses.tools import TOOL_SEARCH, Toolset
+
+Role = Literal["user", "assistant", "developer"]
+TOOL_BEARERS = ("additional_tools", "tool_search_output")
+# These hold nothing for a model: a search's own record returns as provider state.
+_SILENT = frozenset({"additional_tools", "web_search_call", compaction.TRIGGER})
+_CIPHERTEXT = re.compile(r"gAAAA[\w=-]{40,}")
+
+
+def read(items: list[Item], tools: Toolset, notices: Notices) -> tuple[str, tuple[Message, ...]]:
+    """The leading system and developer text, and the messages after it."""
+    reader = _Reader(tools, notices)
+    for index, item in enumerate(items):
+        reader.add(item, index)
+    messages = tuple(Message(role, tuple(parts)) for role, parts in reader.messages)
+    if messages and messages[0].role == "developer":
+        return text_of(messages[0].parts), messages[1:]
+    return "", messages
+
+
+class _Reader:
+    def __init__(self, tools: Toolset, notices: Notices) -> None:
+        self.messages: list[tuple[Role, list[Part]]] = []
+        self._tools = tools
+        self._notices = notices
+        self._carriers = Unpacker()
+
+    def add(self, item: Item, index: int) -> None:
+        match item.type:
+            case "function_call":
+                self._call(item, index, _as_text(item.arguments))
+            case "function_call_output" | "custom_tool_call_output":
+                output = _as_text(item.output) if isinstance(item.output, dict) else item.output
+                content = self._content(output, index, "output")
+                self._parts("user").append(Result(item.call_id or "", content))
+            case "message" | None:
+                self._message(item, index)
+            case "reasoning":
+                self._reasoning(item)
+            case "custom_tool_call":
+                self._call(item, index, _as_text({CUSTOM_INPUT: item.input or ""}))
+            case "tool_search_call" if item.call_id:
+                call = Call(item.call_id, TOOL_SEARCH, _as_text(item.arguments))
+                self._parts("assistant").append(call)
+            case "tool_search_output" if item.call_id:
+                self._parts("user").append(Result(item.call_id, (self._found_tools(item),)))
+            case "agent_message":
+                sender = Text(f"[Message from the agent {item.author or 'that started you'}:]")
+                self._parts("user").extend((sender, *self._content(item.content, index, "content")))
+            case "compaction":
+                self._compaction(item)
+            case kind if kind not in _SILENT:
+                self._notices.add(f"an input item of type {kind[:40]} was left out")
+
+    def _parts(self, role: Role) -> list[Part]:
+        if not self.messages or self.messages[-1][0] != role:
+            self.messages.append((role, []))
+        return self.messages[-1][1]
+
+    def _message(self, item: Item, index: int) -> None:
+        if item.role not in ("user", "assistant", "system", "developer"):
+            param = f"input[{index}].role"
+            raise invalid(f"`{param}` must be user, assistant, system or developer.", param)
+        if item.content is None and item.role != "assistant":
+            raise invalid(f"`input[{index}].content` is required.", f"input[{index}].content")
+        content = self._content(item.content, index, "content")
+        if item.role == "user":
+            self._parts("user").extend(content)
+            return
+        texts = [part.text for part in content if isinstance(part, Text)]
+        if item.role == "assistant":
+            self._parts("assistant").append(Text("".join(texts), item.phase))
+        else:
+            self._parts("developer").extend(Text(text) for text in texts if text.strip())
+        if len(texts) < len(content):  # Only the user's messages can hold media.
+            self._parts("user").extend(part for part in content if not isinstance(part, Text))
+
+    def _call(self, item: Item, index: int, arguments: str) -> None:
+        if not item.name:
+            raise invalid(f"`input[{index}].name` is required.", f"input[{index}].name")
+        name = self._tools.name_for(item.namespace, item.name)
+        self._parts("assistant").append(Call(item.call_id or "", name, arguments))
+
+    def _reasoning(self, item: Item) -> None:
+        if not item.encrypted_content:
+            return
+        carried = self._carriers.unpack(item.encrypted_content)
+        if not isinstance(carried, Carried):
+            self._notices.add("reasoning that is damaged or another service's was left out")
+            return
+        if carried.place == 0 and self._parts("assistant"):
+            self.messages.append(("assistant", []))  # What came before was another reply.
+        self._parts("assistant").append(State(carried.origin, carried.data, carried.reset))
+
+    def _compaction(self, item: Item) -> None:
+        summary = self._carriers.unpack(item.encrypted_content or "")
+        if not isinstance(summary, Summary):
+            self._notices.add("a compaction item could not be read")
+            self._parts("user").append(compaction.UNREADABLE)
+            return
+        earlier, self.messages = self.messages, []
+        for role, parts in earlier:  # The summary stands for the replies and the tool results.
+            if role != "assistant":
+                self._parts(role).extend(part for part in parts if not isinstance(part, Result))
+        self._parts("user").append(compaction.recall(summary))
+
+    def _found_tools(self, item: Item) -> Text:
+        names = []
+        for entry in msgspec.json.decode(item.tools) or ():
+            namespace = entry["name"] if entry["type"] == "namespace" else None
+            for tool in entry.get("tools", ()) if namespace else (entry,):
+                names.append(self._tools.name_for(namespace, tool.get("name") or tool["type"]))
+        return Text(f"You can now call: {', '.join(names)}." if names else "No tools matched.")
+
+    def _content(
+        self, content: str | list[ContentPart] | None, index: int, field: str
+    ) -> tuple[Content, ...]:
+        if not isinstance(content, list):
+            return (Text(content or ""),)
+        return tuple(
+            [
+                Text(part.text) if part.text is not None else self._other(part, index, field, at)
+                for at, part in enumerate(content)
+            ]
+        )
+
+    def _other(self, part: ContentPart, index: int, field: str, at: int) -> Content:
+        param = f"input[{index}].{field}[{at}]"
+        if part.file_id:
+            message = "This gateway keeps no files. Send the content itself instead of `file_id`."
+            raise invalid(message, f"{param}.file_id")
+        match part.type:
+            case "input_image":
+                return Image(_address(part.image_url, f"{param}.image_url"), part.detail)
+            case "input_file":
+                return _file(part, param)
+            case "refusal":
+                return Text(part.refusal or "")
+            case "encrypted_content" if _CIPHERTEXT.fullmatch(part.encrypted_content or ""):
+                raise invalid(
+                    "This agent's task was encrypted by OpenAI, and no other model can read it. "
+                    "Run the parent agent through this gateway too.",
+                    param,
+                )
+            case "encrypted_content":
+                return Text(part.encrypted_content or "")
+            case "input_text" | "output_text":
+                raise invalid(f"`{param}.text` is required.", f"{param}.text")
+        self._notices.add(f"content of type {part.type[:40]} was replaced by a note")
+        return Text(f"[Content of type {part.type[:40]} was left out: this model cannot take it.]")
+
+
+def _file(part: ContentPart, param: str) -> File:
+    name, data = part.filename or "attachment.pdf", part.file_data
+    if not data:
+        return File(_address(part.file_url, f"{param}.file_url"), name)
+    if not data.startswith("data:"):
+        data = f"data:{mimetypes.guess_type(name)[0] or 'text/plain'};base64,{data}"
+    return File(_address(data, f"{param}.file_data"), name)
+
+
+def _address(url: str | None, param: str) -> str:
+    if url and (url.startswith(("https://", "http://")) or inline(url[:300])):
+        return url
+    raise invalid(f"`{param}` must be a base64 data URL or an http(s) address.", param)
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    return "" if value is None else msgspec.json.encode(value).decode()

@@ -1,0 +1,218 @@
+"""Each kind of output item, and the events that open, extend and close it."""
+
+import msgspec
+
+from respgate.core.conversation import Json, Source, Tool
+from respgate.responses import arguments, ids, patch
+
+Events = list[Json]
+
+
+class OutputItem:
+    kind: str
+    delta_event: str | None = None
+    delta_fields: Json = {}
+
+    def __init__(self, response_id: str, index: int) -> None:
+        self.id = ids.item_id(response_id, self.kind, index)
+        self.index = index
+        self.pieces: list[str] = []
+        self.status = "in_progress"
+
+    def snapshot(self) -> Json:
+        return {"type": self.kind, "id": self.id, **self._fields()}
+
+    def opening(self) -> Events:
+        return [self._item_event("added", self.snapshot())]
+
+    def delta(self, text: str) -> Json:
+        assert self.delta_event
+        return self._event(self.delta_event, delta=text, **self.delta_fields)
+
+    def closing(self) -> Events:
+        return [self._item_event("done", self.snapshot())]
+
+    def _fields(self) -> Json:
+        raise NotImplementedError
+
+    def _event(self, name: str, /, **fields: object) -> Json:
+        return {
+            "type": f"response.{name}",
+            "item_id": self.id,
+            "output_index": self.index,
+            **fields,
+        }
+
+    def _item_event(self, name: str, item: Json) -> Json:
+        return {"type": f"response.output_item.{name}", "output_index": self.index, "item": item}
+
+
+class MessageItem(OutputItem):
+    kind = "message"
+    delta_event = "output_text.delta"
+    delta_fields = {"content_index": 0, "logprobs": ()}
+
+    def __init__(self, response_id: str, index: int, phase: str | None) -> None:
+        super().__init__(response_id, index)
+        # Codex silently drops a message whose phase it does not know.
+        self._phase = {"phase": phase} if phase in ("commentary", "final_answer") else {}
+        self._annotations: list[Json] = []
+
+    def opening(self) -> Events:
+        return [
+            self._item_event("added", self.snapshot() | {"content": []}),
+            self._event("content_part.added", content_index=0, part=self._part()),
+        ]
+
+    def annotate(self, annotation: Json) -> Json:
+        self._annotations.append(annotation)
+        return self._event(
+            "output_text.annotation.added",
+            content_index=0,
+            annotation_index=len(self._annotations) - 1,
+            annotation=annotation,
+        )
+
+    def closing(self) -> Events:
+        part = self._part()
+        return [
+            self._event("output_text.done", text=part["text"], **self.delta_fields),
+            self._event("content_part.done", content_index=0, part=part),
+            *super().closing(),
+        ]
+
+    def _part(self) -> Json:
+        text, annotations = "".join(self.pieces), list(self._annotations)
+        return {"type": "output_text", "text": text, "annotations": annotations, "logprobs": ()}
+
+    def _fields(self) -> Json:
+        return {"role": "assistant", "status": self.status, "content": [self._part()]} | self._phase
+
+
+class ReasoningItem(OutputItem):
+    kind = "reasoning"
+    delta_event = "reasoning_summary_text.delta"
+    delta_fields = {"summary_index": 0}
+    carrier: str | None = None
+
+    def summary_opening(self) -> Json:
+        return self._event("reasoning_summary_part.added", summary_index=0, part=self._part())
+
+    def closing(self) -> Events:
+        if not self.pieces:
+            return super().closing()
+        part = self._part()
+        return [
+            self._event("reasoning_summary_text.done", summary_index=0, text=part["text"]),
+            self._event("reasoning_summary_part.done", summary_index=0, part=part),
+            *super().closing(),
+        ]
+
+    def _part(self) -> Json:
+        return {"type": "summary_text", "text": "".join(self.pieces)}
+
+    def _fields(self) -> Json:
+        carried = {"encrypted_content": self.carrier} if self.carrier else {}
+        return {"summary": [self._part()] if self.pieces else [], **carried}
+
+
+class SearchItem(OutputItem):
+    kind = "web_search_call"
+
+    def __init__(self, response_id: str, index: int, action: Json) -> None:
+        super().__init__(response_id, index)
+        self._action = action
+
+    def closing(self) -> Events:
+        return [self._event("web_search_call.completed"), *super().closing()]
+
+    def _fields(self) -> Json:
+        return {"status": self.status, "action": self._action}
+
+
+class CompactionItem(OutputItem):
+    kind = "compaction"
+
+    def __init__(self, response_id: str, index: int, carrier: str) -> None:
+        super().__init__(response_id, index)
+        self._carrier = carrier
+
+    def _fields(self) -> Json:
+        return {"encrypted_content": self._carrier}
+
+
+class CallItem(OutputItem):
+    """A call as the client declared its tool, restored from the lowered function."""
+
+    def __init__(self, response_id: str, index: int, call_id: str, tool: Tool) -> None:
+        super().__init__(response_id, index)
+        self._call_id = call_id
+        self._tool = tool
+        self._final = ""
+
+    def settle(self) -> None:
+        """Reads the whole arguments. Raises if they were cut off."""
+        self._final = arguments.corrected("".join(self.pieces), self._tool.parameters)
+
+    def _fields(self) -> Json:
+        source = self._tool.source
+        namespace = {"namespace": source.namespace} if source.namespace else {}
+        return {"status": self.status, "call_id": self._call_id, "name": source.name, **namespace}
+
+
+class FunctionCallItem(CallItem):
+    kind = "function_call"
+    delta_event = "function_call_arguments.delta"
+
+    def closing(self) -> Events:
+        name = self._tool.source.name
+        done = self._event("function_call_arguments.done", name=name, arguments=self._final)
+        return [*([] if self.pieces else [self.delta(self._final)]), done, *super().closing()]
+
+    def _fields(self) -> Json:
+        return super()._fields() | {"arguments": self._final}
+
+
+class CustomCallItem(CallItem):
+    """Its text is sent whole at the end, since only then can it be unwrapped and repaired."""
+
+    kind = "custom_tool_call"
+
+    def settle(self) -> None:
+        text = arguments.custom_input("".join(self.pieces))
+        self._final = patch.repair(text) if self._tool.source.name == patch.TOOL else text
+
+    def closing(self) -> Events:
+        return [
+            self._event("custom_tool_call_input.delta", delta=self._final),
+            self._event("custom_tool_call_input.done", input=self._final),
+            *super().closing(),
+        ]
+
+    def _fields(self) -> Json:
+        return super()._fields() | {"input": self._final}
+
+
+class ToolSearchItem(CallItem):
+    kind = "tool_search_call"
+
+    def _fields(self) -> Json:
+        try:
+            query = msgspec.json.decode(self._final or "{}", type=Json)
+        except (msgspec.DecodeError, RecursionError):
+            query = {"query": self._final}
+        call = {"status": self.status, "call_id": self._call_id}
+        return call | {"execution": "client", "arguments": query}
+
+
+_CALL_TYPES: dict[str, type[CallItem]] = {
+    "function": FunctionCallItem,
+    "custom": CustomCallItem,
+    "tool_search": ToolSearchItem,
+}
+
+
+def call_item(response_id: str, index: int, call_id: str, name: str, tool: Tool | None) -> CallItem:
+    """A call to a tool that does not exist goes on too: the client tells the model so."""
+    tool = tool or Tool(name, "", {}, Source("function", name))
+    return _CALL_TYPES[tool.source.kind](response_id, index, call_id, tool)

@@ -1,0 +1,43 @@
+"""Checks a client's JSON Schema before any provider sees it."""
+
+from typing import Any
+
+from respgate.core import limits, schema
+from respgate.core.conversation import Json
+from respgate.core.errors import invalid
+
+# The drafts differ in a few keywords, such as a list under `items`. Clients use all of them.
+_OLDER_DRAFTS = (
+    "http://json-schema.org/draft-07/schema#",
+    "http://json-schema.org/draft-04/schema#",
+)
+
+
+def checked(raw: Json, owner: str, param: str) -> Json:
+    """The schema, tidied. The error names its `owner` and the place."""
+    import jsonschema_rs  # Slow to load, and a request without tools never needs it.
+
+    if _is_deeper(raw, limits.SCHEMA_DEPTH):
+        raise invalid(f"{owner} is nested over {limits.SCHEMA_DEPTH} levels deep.", param)
+    tidied = schema.tidy(raw)
+    try:
+        jsonschema_rs.meta.validate(tidied)
+    except jsonschema_rs.ValidationError as error:
+        if not any(jsonschema_rs.meta.is_valid(tidied | {"$schema": d}) for d in _OLDER_DRAFTS):
+            place = ".".join(map(str, error.instance_path))
+            message = f"{owner} is not valid JSON Schema at `{place}`: {error.message[:200]}."
+            raise invalid(message, f"{param}.{place}") from None
+    kind = tidied.get("type", "object")
+    if "object" not in ([kind] if isinstance(kind, str) else kind):
+        raise invalid(f"{owner} must describe an object, not {kind}.", f"{param}.type")
+    return tidied
+
+
+def _is_deeper(value: Any, levels: int) -> bool:
+    layer = [value]
+    for _ in range(levels):
+        children = (c for v in layer for c in (v.values() if isinstance(v, dict) else v))
+        layer = [child for child in children if isinstance(child, dict | list)]
+        if not layer:
+            return False
+    return True

@@ -1,0 +1,205 @@
+"""Lowers the client's tools to plain functions, and finds each again by its lowered name."""
+
+import functools
+import hashlib
+import re
+from collections.abc import Iterator
+
+import msgspec
+from msgspec import Raw, Struct
+
+from respgate.core import limits, schema
+from respgate.core.conversation import CUSTOM_INPUT, Json, Source, Tool, WebSearch
+from respgate.core.errors import GatewayError, Kind, invalid
+from respgate.responses import patch, request, schema_check
+
+TOOL_SEARCH = "local_tool_search"  # One provider refuses calls to a function named tool_search.
+_LEGAL_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
+_CACHED_BYTES = 2**20
+_TEXT_PARAMETERS = {
+    "type": "object",
+    "properties": {CUSTOM_INPUT: {"type": "string", "description": "The tool's whole input."}},
+    "required": [CUSTOM_INPUT],
+    "additionalProperties": False,
+}
+
+Key = tuple[str | None, str]  # A tool's namespace and its own name.
+
+
+class _Filters(Struct):
+    allowed_domains: list[str] | None = None
+
+
+class _Format(Struct):
+    syntax: str = ""
+    definition: str = ""
+
+
+class _Declared(Struct):
+    type: str
+    name: str | None = None
+    description: str | None = None
+    parameters: Json | None = None
+    strict: bool | None = None
+    format: _Format | None = None
+    tools: list[Raw] = []
+    execution: str | None = None
+    external_web_access: bool | None = None
+    filters: _Filters | None = None
+    user_location: Json | None = None
+
+
+_LIST: "msgspec.json.Decoder[list[Raw] | None]" = msgspec.json.Decoder(list[Raw] | None)
+_DECLARED = msgspec.json.Decoder(_Declared)
+_OBJECT = msgspec.json.Decoder(Json)
+
+
+class Toolset:
+    """Immutable once built, and shared between requests."""
+
+    def __init__(self, batches: tuple[bytes, ...]) -> None:
+        """`batches` are JSON lists: the request's `tools`, then those that its input adds."""
+        self.search: WebSearch | None = None
+        self._by_key: dict[Key, Tool] = {}
+        self._by_name: dict[str, Tool] = {}
+        for index, batch in enumerate(batches):
+            field = "input.tools" if index else "tools"
+            entries = request.decode(_LIST, batch, field)
+            found = list(self._walk(entries or [], field, None))
+            own_names = {tool.name for tool in found if tool.source.namespace is None}
+            for tool in found:
+                self._add(tool, own_names)
+        self.tools = tuple(self._by_key.values())
+        self.echo = Raw(msgspec.json.encode(_echoed(batches[0])))
+
+    def name_for(self, namespace: str | None, name: str) -> str:
+        """Also for a tool that is no longer declared."""
+        key = (_namespace(namespace), name)
+        tool = self._by_key.get(key)
+        return tool.name if tool else _lowered_name(key)
+
+    def find(self, called: str) -> Tool | None:
+        """The tool that a model means. It may use the client's spelling, seen in a prompt."""
+        if tool := self._by_name.get(called):
+            return tool
+        meant = [tool for tool in self.tools if called in _spellings(tool.source)]
+        return meant[0] if len(meant) == 1 else None
+
+    def _add(self, tool: Tool, own_names: set[str]) -> None:
+        source = tool.source
+        key = (source.namespace, TOOL_SEARCH if source.kind == "tool_search" else source.name)
+        name = tool.name
+        if key in self._by_key:  # Declared again: the newer definition, in the older place.
+            name = self._by_key[key].name
+        elif name in self._by_name or (source.namespace and name in own_names):
+            name = _hashed_name(key)
+        self._by_key[key] = self._by_name[name] = msgspec.structs.replace(tool, name=name)
+
+    def _walk(self, entries: list[Raw], field: str, parent: _Declared | None) -> Iterator[Tool]:
+        for index, entry in enumerate(entries):
+            if index + len(self._by_key) >= limits.TOOLS:
+                message = f"The request declares over {limits.TOOLS} tools."
+                raise GatewayError(Kind.TOO_LARGE, message, param="tools")
+            param = f"{field}[{index}]"
+            declared = request.decode(_DECLARED, entry, param)
+            if declared.type.startswith("web_search"):
+                self.search = _web_search(declared, request.decode(_OBJECT, entry, param))
+            elif declared.type == "tool_search" and declared.execution != "client":
+                continue  # There is nothing to find: deferred tools are all sent.
+            elif declared.type not in ("function", "custom", "tool_search", "namespace"):
+                message = f"This gateway does not offer the hosted tool `{declared.type[:64]}`."
+                raise invalid(message, f"{param}.type")
+            elif not declared.name and declared.type != "tool_search":
+                raise invalid(f"`{param}.name` is required.", f"{param}.name")
+            elif declared.type != "namespace":
+                yield _lower(declared, request.decode(_OBJECT, entry, param), parent, param)
+            elif parent is None:
+                yield from self._walk(declared.tools, f"{param}.tools", declared)
+            else:
+                raise invalid("A namespace cannot hold another.", param)
+
+
+_cached = functools.lru_cache(maxsize=16)(Toolset)
+
+
+def toolset(batches: tuple[bytes, ...]) -> Toolset:
+    """An agent sends the same tools on every turn, so they are checked and lowered once."""
+    return _cached(batches) if sum(map(len, batches)) < _CACHED_BYTES else Toolset(batches)
+
+
+def _lower(declared: _Declared, definition: Json, parent: _Declared | None, param: str) -> Tool:
+    name = declared.name or "tool_search"
+    namespace = _namespace(parent.name) if parent else None
+    about = (parent.description or "") if parent else ""
+    description = declared.description or ""
+    if declared.type == "custom":
+        source = Source("custom", name, namespace, about, definition)
+        description, parameters = _custom_description(declared), _TEXT_PARAMETERS
+    else:
+        owner = f"The schema of the tool `{name[:128]}`"
+        tidied = schema_check.checked(declared.parameters or {}, owner, f"{param}.parameters")
+        if declared.parameters:
+            definition["parameters"] = tidied
+        if declared.type == "tool_search":
+            source = Source("tool_search", name, None, "", definition)
+            return Tool(TOOL_SEARCH, description, schema.portable(tidied), source)
+        source = Source("function", name, namespace, about, definition)
+        parameters = schema.portable(tidied)
+    if about and about != description and len(about) < 400:
+        description = f"{description}\n\n({about})".lstrip()
+    return Tool(
+        _lowered_name((namespace, name)), description, parameters, source, bool(declared.strict)
+    )
+
+
+def _custom_description(declared: _Declared) -> str:
+    if declared.name == patch.TOOL:
+        return patch.GUIDE
+    lines = [
+        declared.description or "",
+        f"Call this as a function, with the raw text as the string `{CUSTOM_INPUT}`. "
+        "Any rule above against JSON is about what is inside that string.",
+    ]
+    if declared.format and declared.format.definition:
+        grammar = declared.format
+        lines.append(f"The text must follow this {grammar.syntax} grammar:\n{grammar.definition}")
+    if patch.TOOL in lines[0]:  # Codex's code mode offers apply_patch inside its `exec` tool.
+        lines.append(f"About {patch.TOOL}, whose argument is the patch text. {patch.GUIDE}")
+    return "\n\n".join(filter(None, lines))
+
+
+def _web_search(declared: _Declared, definition: Json) -> WebSearch:
+    domains = declared.filters.allowed_domains if declared.filters else None
+    live = declared.external_web_access is not False
+    return WebSearch(live, tuple(domains or ()), declared.user_location, definition)
+
+
+def _echoed(batch: bytes) -> list[Json]:
+    """The tools as a response repeats them: a function has all of its fields."""
+    defaults = {"description": None, "parameters": None, "strict": None}
+    tools = msgspec.json.decode(batch) or []
+    return [defaults | tool if tool["type"] == "function" else tool for tool in tools]
+
+
+def _namespace(name: str | None) -> str | None:
+    return None if name in ("", "functions") else name
+
+
+def _spellings(source: Source) -> tuple[str, ...]:
+    prefix = source.namespace or "functions"
+    return source.name, f"{prefix}.{source.name}", f"{prefix}__{source.name}"
+
+
+def _lowered_name(key: Key) -> str:
+    namespace, name = key
+    joined = f"{namespace.rstrip('_')}__{name}" if namespace else name
+    return joined if _LEGAL_NAME.fullmatch(joined) else _hashed_name(key)
+
+
+def _hashed_name(key: Key) -> str:
+    """Keeps as much of the tool's own name as fits, then as much of its namespace."""
+    namespace, name = (re.sub(r"[^A-Za-z0-9_-]", "_", part or "") for part in key)
+    name = name[:44]
+    stem = f"{namespace[: 52 - len(name)]}__{name}" if namespace else name
+    digest = hashlib.sha256(repr(key).encode()).hexdigest()[:8]
+    return f"{'' if stem[:1].isalpha() else 't'}{stem}_{digest}"

@@ -1,0 +1,95 @@
+"""A parsed Responses request as a neutral one."""
+
+from msgspec import Struct
+
+from respgate.core.conversation import Json, Notices, OutputFormat, Request, Tool, ToolChoice
+from respgate.core.errors import invalid
+from respgate.responses import compaction, items, schema_check
+from respgate.responses.request import IGNORED, Item, Params, Reasoning, TextFormat, TextOptions
+from respgate.responses.tools import Toolset, toolset
+
+
+class Translated(Struct, frozen=True):
+    request: Request
+    tools: Toolset
+    compacts: bool  # The reply is to be one compaction item.
+
+
+def translate(params: Params, history: list[Item], notices: Notices) -> Translated:
+    """`history` is every input item, the stored chain's included."""
+    added = [bytes(item.tools) for item in history if item.type in items.TOOL_BEARERS]
+    tools = toolset((bytes(params.tools), *added))
+    leading, messages = items.read(history, tools, notices)
+    choice, allowed, may_search = _tool_choice(params.tool_choice, tools, notices)
+    reasoning, text = params.reasoning or Reasoning(), params.text or TextOptions()
+    notices.update(f"{name} was left out" for name in IGNORED if getattr(params, name))
+    request = Request(
+        system="\n\n".join(t for t in (params.instructions, leading) if t and not t.isspace()),
+        messages=messages,
+        tools=allowed,
+        tool_choice=choice,
+        parallel_calls=params.parallel_tool_calls is not False,
+        search=tools.search if may_search else None,
+        output=_output_format(text.format),
+        effort=reasoning.effort,
+        summary=reasoning.summary,
+        verbosity=text.verbosity,
+        max_output=params.max_output_tokens,
+        temperature=params.temperature,
+        top_p=params.top_p,
+        cache_key=params.prompt_cache_key,
+    )
+    compacts = bool(history) and history[-1].type == compaction.TRIGGER
+    return Translated(compaction.ask(request) if compacts else request, tools, compacts)
+
+
+def _tool_choice(
+    choice: str | Json | None, tools: Toolset, notices: Notices
+) -> tuple[ToolChoice, tuple[Tool, ...], bool]:
+    """The choice, the tools that it allows, and whether web search is among them."""
+    allowed, may_search = tools.tools, True
+    if isinstance(choice, dict):
+        is_list = choice.get("type") == "allowed_tools"
+        entries = choice.get("tools") if is_list else [choice]
+        if not isinstance(entries, list):
+            raise invalid("`tool_choice.tools` must be a list.", "tool_choice.tools")
+        names = [_chosen(entry, tools) for entry in entries]
+        if not is_list and names[0]:
+            return ToolChoice("named", names[0]), allowed, False
+        allowed, may_search = tuple(t for t in allowed if t.name in names), None in names
+        choice = str(choice.get("mode")) if is_list else "required"
+    if choice == "none":
+        return ToolChoice("none"), allowed, False
+    if choice != "required":
+        return ToolChoice(), allowed, may_search
+    if allowed:
+        return ToolChoice("required"), allowed, False
+    if not (may_search and tools.search):
+        raise invalid("`tool_choice` requires a call, but there are no tools.", "tool_choice")
+    notices.add("web search was offered, but cannot be forced")
+    return ToolChoice(), allowed, True
+
+
+def _chosen(entry: object, tools: Toolset) -> str | None:
+    """A chosen tool's lowered name, or None for web search."""
+    if isinstance(entry, dict):
+        if str(entry.get("type")).startswith("web_search") and tools.search:
+            return None
+        name, namespace = entry.get("name") or entry.get("type"), entry.get("namespace")
+        if isinstance(name, str) and isinstance(namespace, str | None):
+            tool = tools.find(tools.name_for(namespace, name))
+            if tool:
+                return tool.name
+    raise invalid("`tool_choice` names a tool that is not in `tools`.", "tool_choice")
+
+
+def _output_format(wanted: TextFormat | None) -> OutputFormat | None:
+    if wanted is None or wanted.type == "text":
+        return None
+    if wanted.type == "json_object":
+        return OutputFormat(None)
+    param = "text.format.schema"
+    if wanted.schema is None:
+        raise invalid(f"`{param}` is required.", param)
+    schema = schema_check.checked(wanted.schema, f"`{param}`", param)
+    return OutputFormat(schema, wanted.name, wanted.description, bool(wanted.strict))
