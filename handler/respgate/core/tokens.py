@@ -8,9 +8,6 @@ from respgate.core.conversation import Call, File, Image, Part, Request, Result,
 
 CHARS_PER_TOKEN = 4
 _MEDIA_TOKENS = 1_000
-# A generous bound: prose and code run near 4 bytes a token, and no vocabulary does this well
-# on anything but runs of one character, which `at_least` does not count.
-_MOST_WORDS_PER_TOKEN = 2
 
 
 def estimate(request: Request) -> int:
@@ -28,10 +25,13 @@ def of(parts: Iterable[Part]) -> int:
 
 
 def at_least(request: Request) -> int:
-    """A count that the prompt surely reaches, whatever the tokenizer."""
+    """A count that the prompt surely reaches.
+
+    Tokenizers split text at spaces first, so each word costs a token. A quarter is left as margin.
+    """
     texts = _flatten(part for message in request.messages for part in message.parts)
     words = sum(len(text.split()) for text in (request.system, *texts) if text)
-    return words // _MOST_WORDS_PER_TOKEN
+    return words * 3 // 4
 
 
 def _flatten(parts: Iterable[Part]) -> Iterator[str | None]:

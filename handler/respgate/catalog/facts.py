@@ -1,0 +1,102 @@
+"""Lays what is known of a model in order: format, provider, family, metadata, the user."""
+
+from typing import Any, get_args
+
+import msgspec
+from msgspec import Struct
+
+from respgate.catalog.config import CatalogConfig
+from respgate.catalog.providers import TOML
+from respgate.catalog.shipped import presets, rules
+from respgate.core.conversation import EFFORTS, Json
+from respgate.core.errors import misconfigured
+from respgate.core.model import Facts, Format, Model, Provider
+from respgate.core.price import Price
+from respgate.core.spelling import suggestion
+from respgate.providers import adapter_for
+
+SHIPPED, METADATA, LEARNED = "shipped table", "provider", "provider's refusal"
+
+
+class Described(Struct, frozen=True):
+    model: Model[Any]
+    price: Price | None
+    sources: dict[str, str]  # Where each stated fact, and the price, came from.
+
+
+def describe(
+    provider: Provider, name: str, config: CatalogConfig, metadata: Json, learned: Json
+) -> Described:
+    override = config.models.get(f"{provider.name}/{name}", {})
+    family = [rule for rule in rules() if rule.covers(provider.dialect, name)]
+    formats = [provider.format, *(rule.format for rule in family), override.get("format")]
+    wire_format: Format = [wire_format for wire_format in formats if wire_format][-1]
+    entry = config.providers.get(provider.name)
+    layers = [
+        (SHIPPED, presets()[provider.dialect].facts),
+        *((SHIPPED, r.facts) for r in family if not r.formats or wire_format in r.formats),
+        (METADATA, metadata),
+        (TOML, entry.facts if entry else {}),
+        (TOML, override),
+        (LEARNED, learned),
+    ]
+    merged = {fact: value for _, layer in layers for fact, value in layer.items()}
+    sources = {fact: source for source, layer in layers for fact in layer}
+    facts = msgspec.convert(merged, adapter_for(wire_format).facts_type)
+    price = msgspec.convert(override.get("price"), Price | None)
+    return Described(Model(provider, name, wire_format, facts), price, sources)
+
+
+def is_sound(metadata: Json, provider: Provider) -> bool:
+    """Whether a provider's own statement of facts can be used."""
+    try:
+        _check_values(msgspec.convert(metadata, adapter_for(provider.format).facts_type))
+    except ValueError:
+        return False
+    return True
+
+
+def check_overrides(config: CatalogConfig, providers: dict[str, Provider]) -> None:
+    """Names the first mistake in the user's facts."""
+    for name, entry in config.providers.items():
+        if entry.facts:
+            _check(providers[name], "", config, entry.facts, f"providers.{name}.facts", ())
+    for model, override in config.models.items():
+        name, slash, rest = model.partition("/")
+        place = f'models."{model}"'
+        if not slash or not (name in providers or name in presets()):
+            raise misconfigured(
+                f"{TOML}: {place} must start with a provider and a slash."
+                + suggestion(name, providers or presets())
+            )
+        if name in providers:
+            _check(providers[name], rest, config, override, place, ("price", "format"))
+
+
+def _check(
+    provider: Provider,
+    name: str,
+    config: CatalogConfig,
+    stated: Json,
+    place: str,
+    extra: tuple[str, ...],
+) -> None:
+    formats = [name for name in get_args(Format) if name != "echo"]
+    if "format" in stated and stated["format"] not in formats:
+        raise misconfigured(f"{TOML}: {place}.format is wrong.{suggestion('', formats)}")
+    try:
+        facts = describe(provider, name, config, {}, {}).model.facts
+        _check_values(facts)
+    except ValueError as error:
+        raise misconfigured(f"{TOML}: {place}: {str(error).replace('$.', '')}.") from None
+    known = (*facts.__struct_fields__, *extra)
+    for fact in stated:
+        if fact not in known:
+            raise misconfigured(f"{TOML}: {place} has no key {fact}.{suggestion(fact, known)}")
+
+
+def _check_values(facts: Facts) -> None:
+    if any(count is not None and count < 1 for count in (facts.window, facts.max_output)):
+        raise ValueError("window and max_output must be above zero")
+    if not {*facts.efforts, facts.default_effort or "none"} <= set(EFFORTS):
+        raise ValueError(f"an effort must be one of {', '.join(EFFORTS)}")

@@ -1,0 +1,75 @@
+"""The models that this gateway serves, each with all that is known of it."""
+
+import re
+from collections.abc import Iterable
+
+from respgate.catalog.config import CatalogConfig
+from respgate.catalog.facts import Described, describe
+from respgate.catalog.metadata import Listing, Metadata
+from respgate.catalog.providers import INFERENCE
+from respgate.catalog.routing import ECHO, Routes, Target
+from respgate.catalog.shipped import presets
+from respgate.core.conversation import Json
+from respgate.core.model import Facts, Model, Provider
+from respgate.core.price import Price
+
+FEATURED_PER_PROVIDER = 12
+_REMEMBERED = 1_024  # Clients choose the names, so the memo is bounded.
+
+
+class Catalog:
+    def __init__(self, routes: Routes, config: CatalogConfig, metadata: Metadata) -> None:
+        self.routes = routes
+        self.metadata = metadata
+        self._config = config
+        self._described: dict[tuple[str, str], tuple[Json | None, Described]] = {}
+        self._learned: dict[tuple[str, str], Json] = {}
+
+    def describe(self, target: Target, lessons: Json | None = None) -> Described:
+        """From the metadata at hand. `lessons` are corrections that are still being tried."""
+        provider, name = target.provider, target.name
+        if provider.format == "echo":
+            return Described(Model(provider, name, "echo", Facts()), Price(0, 0), {})
+        key = (provider.name, name)
+        stated = _stated(self.metadata.listing(provider), name)
+        known = self._described.get(key)
+        if known and known[0] is stated and not lessons:
+            return known[1]
+        learned = self._learned.get(key, {}) | (lessons or {})
+        described = describe(provider, name, self._config, stated or {}, learned)
+        if not lessons:
+            if len(self._described) >= _REMEMBERED:
+                self._described.clear()
+            self._described[key] = (stated, described)
+        return described
+
+    def learn(self, target: Target, lessons: Json) -> None:
+        """Keeps corrections that made a refused request pass, for the life of the process."""
+        key = (target.provider.name, target.name)
+        self._learned[key] = self._learned.get(key, {}) | lessons
+        self._described.pop(key, None)
+
+    async def offered(self, also: Iterable[str] = ()) -> dict[str, list[Described]]:
+        """What a picker should show, best first: each name, with the models behind it."""
+        providers = self.routes.providers.values()
+        await self.metadata.ready(providers)
+        names = [*self.routes.named(), *also, *self._config.models]
+        names += [f"{p.name}/{name}" for p in providers for name in self._featured(p)]
+        found = {name: self.routes.find(name) for name in (*names, ECHO)}
+        return {
+            name: [self.describe(t) for t in targets] for name, targets in found.items() if targets
+        }
+
+    def _featured(self, provider: Provider) -> list[str]:
+        entry = self._config.providers.get(provider.name)
+        if entry and entry.models:
+            return list(entry.models)
+        pattern = presets()[provider.dialect].featured
+        if not pattern or provider.name == INFERENCE:
+            return []
+        current = [name for name in self.metadata.listing(provider) if re.search(pattern, name)]
+        return current[:FEATURED_PER_PROVIDER]
+
+
+def _stated(listing: Listing, name: str) -> Json | None:
+    return listing.get(name) or listing.get(f"{name}:latest")  # Ollama's default tag.

@@ -1,0 +1,146 @@
+"""Which providers the settings turn on."""
+
+import re
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+from respgate.catalog.config import ProviderEntry
+from respgate.catalog.shipped import Preset, presets
+from respgate.core.errors import misconfigured
+from respgate.core.model import Provider
+from respgate.core.spelling import suggestion
+
+INFERENCE = "inference"  # The provider that INFERENCE_BASE_URL and INFERENCE_API_KEY describe.
+TOML = "respgate.toml"
+_NAME = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
+_HEADER_VALUE = re.compile(r"[\x21-\x7e]([\x20-\x7e]*[\x21-\x7e])?")
+
+
+class Configured(Struct, frozen=True):
+    """A provider, and the settings that it came from."""
+
+    provider: Provider
+    url_from: str | None  # A variable's name, or TOML; None for our default.
+    key_from: str | None
+
+
+def configure(
+    values: Mapping[str, str], entries: Mapping[str, ProviderEntry]
+) -> dict[str, Configured]:
+    wanted = {name: ProviderEntry() for name, p in presets().items() if _is_on(name, p, values)}
+    providers = {name: _configure(name, e, values) for name, e in {**wanted, **entries}.items()}
+    if "INFERENCE_API_KEY" in values or "INFERENCE_BASE_URL" in values:
+        providers = {INFERENCE: _inference(values)} | providers
+    return providers
+
+
+def key_variables() -> list[str]:
+    """The variable that holds each shipped provider's key."""
+    return [
+        _key_variable(name, preset) for name, preset in presets().items() if preset.base_url_env
+    ]
+
+
+def _key_variable(name: str, preset: Preset) -> str:
+    return preset.key_env or f"{name.upper()}_API_KEY"
+
+
+def _is_on(name: str, preset: Preset, values: Mapping[str, str]) -> bool:
+    if name == "bedrock" and values.get("RESPGATE_BEDROCK", "").lower() == "true":
+        return True
+    return (preset.key_env or preset.base_url_env) in values
+
+
+def _configure(name: str, entry: ProviderEntry, values: Mapping[str, str]) -> Configured:
+    place = f"{TOML}: providers.{name}"
+    if not _NAME.fullmatch(name):
+        raise misconfigured(f"{place}: a name holds only letters, digits, dots, - and _.")
+    dialect = entry.dialect or (name if name in presets() else "chat")
+    if dialect not in presets():
+        raise misconfigured(
+            f"{place}: no dialect is called {dialect}.{suggestion(dialect, presets())}"
+        )
+    preset, is_own = presets()[dialect], name == dialect
+    # A provider's usual key and URL variables never serve another that shares its dialect.
+    key_from = entry.key_env or (_key_variable(name, preset) if is_own else None)
+    url, url_from = entry.base_url, TOML if entry.base_url or entry.key_env else None
+    if url is None and is_own and preset.base_url_env and preset.base_url_env in values:
+        url, url_from = values[preset.base_url_env], url_from or preset.base_url_env
+    key, auth, region = _key(values, key_from), entry.auth or preset.auth, None
+    if dialect == "bedrock":
+        region = _region(entry, values)
+        auth = auth if key else "sigv4"
+        if url is None and "AWS_ENDPOINT_URL" in values:
+            url, url_from = values["AWS_ENDPOINT_URL"], url_from or "AWS_ENDPOINT_URL"
+    needs_key = entry.key_env or (preset.key_env and not entry.base_url and auth != "sigv4")
+    if key is None and needs_key:
+        raise misconfigured(f"{place} needs a key. Set {key_from or 'its key_env'}.")
+    url = url or (preset.base_url and preset.base_url.format(region=region))
+    if not url:
+        setting = preset.base_url_env if is_own and preset.base_url_env else f"{place}.base_url"
+        raise misconfigured(f"The provider {name} has no address. Set {setting}.")
+    for header, value in entry.headers.items():
+        if not (_NAME.fullmatch(header) and _HEADER_VALUE.fullmatch(value)):
+            raise misconfigured(f"{place}.headers: {header!r} is not a valid HTTP header.")
+    provider = Provider(
+        name=name,
+        dialect=dialect,
+        format=preset.format,
+        base_url=_base_url(url, preset, f"{place}.base_url" if entry.base_url else url_from or ""),
+        key=key,
+        auth=auth,
+        headers=tuple((header.lower(), value) for header, value in entry.headers.items()),
+        region=region,
+    )
+    return Configured(provider, url_from, key_from if key else None)
+
+
+def _inference(values: Mapping[str, str]) -> Configured:
+    if "INFERENCE_MODEL" not in values:
+        raise misconfigured("INFERENCE_MODEL is missing. Set it to the model's exact name.")
+    url_from = "INFERENCE_BASE_URL" if "INFERENCE_BASE_URL" in values else None
+    given = values.get("INFERENCE_BASE_URL") or presets()["openrouter"].base_url or ""
+    url = _base_url(given, presets()["chat"], "INFERENCE_BASE_URL")
+    known = {
+        urlsplit(preset.base_url).hostname: name
+        for name, preset in presets().items()
+        if preset.format == "chat" and preset.key_env and preset.base_url
+    }
+    dialect = known.get(urlsplit(url).hostname, "chat")
+    key = _key(values, "INFERENCE_API_KEY")
+    if key is None and dialect != "chat":
+        raise misconfigured(f"INFERENCE_API_KEY is missing, and {dialect} needs one.")
+    provider = Provider(name=INFERENCE, dialect=dialect, format="chat", base_url=url, key=key)
+    return Configured(provider, url_from, "INFERENCE_API_KEY" if key else None)
+
+
+def _key(values: Mapping[str, str], variable: str | None) -> str | None:
+    key = values.get(variable or "")
+    if key and not _HEADER_VALUE.fullmatch(key):
+        raise misconfigured(f"{variable} holds a character that no key has. Paste it again.")
+    return key
+
+
+def _region(entry: ProviderEntry, values: Mapping[str, str]) -> str:
+    region = entry.region or values.get("AWS_REGION") or values.get("AWS_DEFAULT_REGION")
+    if not region or not re.fullmatch(r"[a-z0-9-]+", region):
+        raise misconfigured("Bedrock needs a region. Set AWS_REGION, such as us-east-1.")
+    return region
+
+
+def _base_url(url: str, preset: Preset, setting: str) -> str:
+    try:
+        if preset.format == "ollama" and "://" not in url:  # OLLAMA_HOST may be a bare host.
+            bare = urlsplit(f"http://{'127.0.0.1' if url.startswith(':') else ''}{url}")
+            url = bare._replace(netloc=bare.netloc + ("" if bare.port else ":11434")).geturl()
+        parts = urlsplit(url)
+        is_web = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_web = False
+    # The value is not repeated, since it may hold a password.
+    if not is_web or parts.query or parts.fragment or parts.username or re.search(r"\s", url):
+        raise misconfigured(f"{setting} must be an http(s) URL, with no query or password.")
+    url = url.rstrip("/").removesuffix("/chat/completions")
+    return url if url.endswith(preset.base_path) else url + preset.base_path

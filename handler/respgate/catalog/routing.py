@@ -1,0 +1,86 @@
+"""Where a model's name leads."""
+
+from fnmatch import fnmatchcase
+
+from msgspec import Struct
+
+from respgate.catalog.config import CatalogConfig
+from respgate.catalog.providers import INFERENCE, TOML
+from respgate.catalog.shipped import presets
+from respgate.core.errors import GatewayError, Kind, invalid, misconfigured
+from respgate.core.model import Provider
+
+ECHO = "echo"
+ECHO_PROVIDER = Provider(name=ECHO, dialect=ECHO, format="echo", base_url="")
+
+
+class Target(Struct, frozen=True):
+    provider: Provider
+    name: str  # As the provider knows it.
+    label: str  # As the user knows it.
+
+
+class Routes:
+    def __init__(
+        self, providers: dict[str, Provider], config: CatalogConfig, default: str | None
+    ) -> None:
+        self.providers = providers
+        self.default = default  # INFERENCE_MODEL
+        self.aliases: dict[str, tuple[Target, ...]] = {}
+        for alias, names in config.aliases.items():
+            listed = (names,) if isinstance(names, str) else names
+            targets = [self._direct(name) for name in listed]
+            if not targets or None in targets:
+                why = self._why_not(listed[targets.index(None)]) if targets else "It is empty."
+                raise misconfigured(f"{TOML}: the alias {alias} leads nowhere. {why}")
+            self.aliases[alias] = tuple(filter(None, targets))
+        if default and not self.find(default):
+            raise misconfigured(
+                "INFERENCE_MODEL is set, but INFERENCE_API_KEY is missing. "
+                "For a server that needs no key, set INFERENCE_BASE_URL."
+            )
+
+    def resolve(self, name: str | None) -> tuple[Target, ...]:
+        """The models to try, in order."""
+        name = name or self.default
+        if not name:
+            raise invalid(f"`model` is required. {self._choices()}", "model")
+        if targets := self.find(name):
+            return targets
+        raise GatewayError(Kind.UNKNOWN_MODEL, self._why_not(name), param="model")
+
+    def find(self, name: str) -> tuple[Target, ...]:
+        if name in self.aliases:
+            return self.aliases[name]
+        if target := self._direct(name):
+            return (target,)
+        patterns = (alias for alias in self.aliases if "*" in alias and fnmatchcase(name, alias))
+        return self.aliases.get(next(patterns, ""), ())
+
+    def named(self) -> list[str]:
+        """The default model and the aliases."""
+        names = (self.default, *(alias for alias in self.aliases if "*" not in alias))
+        return list(dict.fromkeys(filter(None, names)))
+
+    def _direct(self, name: str) -> Target | None:
+        if name == self.default and INFERENCE in self.providers:
+            return Target(self.providers[INFERENCE], name, name)
+        prefix, _, rest = name.partition("/")
+        if rest and prefix in self.providers:
+            return Target(self.providers[prefix], rest, name)
+        if name == ECHO:
+            return Target(ECHO_PROVIDER, ECHO, ECHO)
+        if name == self.default and "openrouter" in self.providers:
+            return Target(self.providers["openrouter"], name, name)
+        return None
+
+    def _why_not(self, name: str) -> str:
+        prefix = name.partition("/")[0]
+        preset = presets().get(prefix)
+        if "/" in name and preset and (setting := preset.key_env or preset.base_url_env):
+            return f"The provider {prefix} is off. Set {setting} to turn it on."
+        return f"There is no model called {name[:200]!r}. {self._choices()}"
+
+    def _choices(self) -> str:
+        names = [*self.named(), *(f"{p}/MODEL" for p in self.providers if p != INFERENCE), ECHO]
+        return f"Use one of: {', '.join(names)}. Aliases can be added in {TOML}."

@@ -1,0 +1,45 @@
+"""The gateway's settings, checked once. They mean the same however the app starts."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from respgate.catalog import facts, providers
+from respgate.catalog.providers import Configured
+from respgate.catalog.routing import Routes
+from respgate.core.errors import misconfigured
+from respgate.settings.config import Config, parse_config
+
+CONFIG_KEY = providers.TOML  # The file's name, and its key in the AWS secret.
+TOKEN = "GATEWAY_AUTH_TOKEN"
+STORE = "RESPGATE_STORE"
+
+
+class Settings(Struct, frozen=True):
+    token: str
+    store: str
+    config: Config
+    providers: dict[str, Configured]
+    routes: Routes
+    values: Mapping[str, str]  # Every variable, for the AWS clients.
+
+    def __repr__(self) -> str:
+        return "Settings(...)"  # Never the keys.
+
+
+def parse(values: Mapping[str, str], toml: str | None) -> Settings:
+    """Raises MISCONFIGURED, naming what is wrong. An empty variable counts as unset."""
+    values = {name: value.strip() for name, value in values.items() if value.strip()}
+    token = values.get(TOKEN)
+    if not token:
+        raise misconfigured(f"{TOKEN} is missing. The gateway has no open mode.")
+    if not (token.isascii() and token.isprintable()):
+        raise misconfigured(f"{TOKEN} may hold only printable ASCII characters.")
+    if STORE not in values:
+        raise misconfigured(f"{STORE} is missing.")
+    config = parse_config(toml or "")
+    configured = providers.configure(values, config.providers)
+    active = {name: entry.provider for name, entry in configured.items()}
+    facts.check_overrides(config, active)
+    routes = Routes(active, config, values.get("INFERENCE_MODEL"))
+    return Settings(token, values[STORE], config, configured, routes, values)

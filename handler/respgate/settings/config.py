@@ -1,0 +1,64 @@
+"""`respgate.toml`."""
+
+import re
+import tomllib
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from respgate.catalog.config import CatalogConfig, ProviderEntry
+from respgate.catalog.providers import TOML
+from respgate.core.errors import misconfigured
+from respgate.core.spelling import suggestion
+
+Positive = Annotated[float, Meta(gt=0, le=1e6)]
+Dollars = Annotated[float, Meta(ge=0, le=1e9)]
+
+
+class Limits(Struct, frozen=True, forbid_unknown_fields=True):
+    daily_usd: Dollars | None = None
+    monthly_usd: Dollars | None = None
+    chain_days: Positive = 30
+    usage_days: Positive = 400
+    store_mb: Positive = 1024  # Chains in SQLite.
+    retries: Annotated[int, Meta(ge=0, le=20)] = 3
+    retry_seconds: Positive = 60  # No retry starts later than this into the turn.
+    stall_seconds: Positive = 300
+    turn_seconds: Positive = 3600
+    heartbeat_seconds: Annotated[float, Meta(gt=0, le=15)] = 10
+
+
+class Config(CatalogConfig, frozen=True, forbid_unknown_fields=True):
+    limits: Limits = Limits()
+
+
+def parse_config(text: str) -> Config:
+    try:
+        table = tomllib.loads(text.removeprefix("\ufeff"))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise misconfigured(f"{TOML} is not valid TOML: {error}.") from None
+    if isinstance(entries := table.get("providers"), dict):
+        for name, entry in entries.items():
+            _check(entry, ProviderEntry, f"providers.{name}")
+    if isinstance(aliases := table.get("aliases"), dict):
+        for name in (name for name, value in aliases.items() if isinstance(value, dict)):
+            raise misconfigured(
+                f'{TOML}: put quotes around the alias "{name}...", as it has a dot.'
+            )
+    _check(table.get("limits", {}), Limits, "limits")
+    _check(table, Config, "")
+    return msgspec.convert(table, Config)
+
+
+def _check(table: object, shape: type[Struct], place: str) -> None:
+    try:
+        msgspec.convert(table, shape)
+    except msgspec.ValidationError as error:
+        prefix = f"{place}." if place else ""
+        if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", str(error)):
+            advice = suggestion(unknown[1], shape.__struct_fields__)
+            raise misconfigured(f"{TOML} has no key {prefix}{unknown[1]}.{advice}") from None
+        problem, _, at = str(error).partition(" - at `$.")
+        where = f"{prefix}{at.rstrip('`')}".rstrip(".")
+        raise misconfigured(f"{TOML}: {where}: {problem}.") from None
