@@ -10,7 +10,6 @@ from typing import Any
 
 import msgspec
 
-from respgate.core.conversation import Json
 from respgate.core.errors import GatewayError, Kind
 
 _MESSAGE_CHARS = 2_000
@@ -19,12 +18,14 @@ _MESSAGE_CHARS = 2_000
 _PATTERNS = {
     Kind.QUOTA: r"insufficient_quota|credit_balance_exhausted|spend_limit_exceeded|billing_error"
     r"|exceeded_current_quota_error|credit balance is too low|insufficient balance"
-    r"|reached your specified .{0,20}usage limits|spend (cap|limit)|\[(1113|130[89]|131[013-9]|132[01])\]",
+    r"|reached your specified .{0,20}usage limits|spend (cap|limit)"
+    r"|\[(1113|130[89]|131[013-9]|132[01])\]",
     Kind.THROTTLED: r"rate_limit|throttlingexception|slow_down",
     Kind.OVERFLOW: r"context_length_exceeded|exceed_context_size_error|context_window_exceeded"
     r"|exceeds? the (available )?context|maximum (context|prompt) length|(prompt|input) is too long"
     r"|exceeds the maximum number of tokens|input tokens exceeded|exceeded model token limit"
-    r"|reduce the length of the messages|exceeded max context length|request_too_large",
+    r"|reduce the length of the messages|exceeded max context length|request_too_large"
+    r"|prompt exceeds max length|greater than the context length",
     Kind.STALE_STATE: r"invalid_encrypted_content|bound to a different conversation"
     r"|(invalid|corrupted) .{0,10}signature|thought.signature|thinking.{0,60}cannot be modified",
     Kind.PROVIDER_AUTH: r"api_key_invalid|invalid_api_key|authentication_error|permission_error",
@@ -48,18 +49,8 @@ _STATUSES = {
 }
 _PERMANENT = r"invalid_request_error|validationexception|invalid_argument|invalid_prompt"
 
-# What a refusal says about a model whose facts we had wrong.
-_NO = r"(not support|n't support|unsupported|unrecognized|unknown|not permitted|not allowed)"
-_LESSONS: tuple[tuple[str, Json], ...] = (
-    (r"reasoning.effort|thinking", {"efforts": ()}),
-    (r"temperature|top_p", {"sampling": False}),
-    (r"image.(input|url)|vision|multimodal|support images", {"images": False}),
-    (r"response_format|json_schema", {"structured": "none"}),
-    (r"tool_?choice", {"tool_choices": ()}),
-)
 
-
-def from_response(status: int, headers: Mapping[str, str], body: bytes) -> GatewayError:
+def from_response(status: int | None, headers: Mapping[str, str], body: bytes) -> GatewayError:
     """An HTTP error. Header names are in lower case."""
     try:
         payload = msgspec.json.decode(body)
@@ -78,14 +69,6 @@ def from_payload(payload: Any, status: int | None = None, code: str = "") -> Gat
         status = next((c for c in codes if isinstance(c, int) and 400 <= c < 600), None)
     text = "".join(f"[{c}]" for c in (code, *codes)) + message
     return GatewayError(_kind(status, text.lower()), message)
-
-
-def lesson(error: GatewayError) -> Json:
-    """The facts to correct so that the request might pass."""
-    text = error.message.lower()
-    if error.kind in (Kind.REFUSED, Kind.UNKNOWN_MODEL) and re.search(f"{_NO}|no endpoints", text):
-        return next((facts for topic, facts in _LESSONS if re.search(topic, text)), {})
-    return {}
 
 
 def _kind(status: int | None, text: str) -> Kind:

@@ -1,0 +1,33 @@
+"""The entry point. Each command imports what it needs only when it runs, to start quickly."""
+
+import importlib
+from typing import Any
+
+import click
+
+from respgate.core.errors import GatewayError
+
+COMMANDS = ("serve",)
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"respgate.cli.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except GatewayError as error:
+            raise click.ClickException(error.message) from None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="respgate")
+def main() -> None:
+    """Use any model from Codex CLI and other Responses API clients."""

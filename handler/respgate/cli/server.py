@@ -1,0 +1,91 @@
+"""Runs the gateway in this process."""
+
+import asyncio
+import contextlib
+import logging
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from typing import TextIO
+
+import msgspec
+import uvicorn
+
+from respgate.core.errors import misconfigured
+from respgate.gateway.service import Gateway, Host
+from respgate.settings import Settings
+from respgate.web.app import create_app
+
+_STANDARD = frozenset(logging.makeLogRecord({}).__dict__)
+
+
+class JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
+        fields = {name: value for name, value in record.__dict__.items() if name not in _STANDARD}
+        line = {"time": moment, "level": record.levelname, "message": record.getMessage()}
+        return msgspec.json.encode(line | fields).decode()
+
+
+def log_to(stream: TextIO) -> None:
+    handler = logging.StreamHandler(stream)
+    handler.setFormatter(JsonLines())
+    logger = logging.getLogger("respgate")
+    logger.handlers, logger.propagate = [handler], False
+    logger.setLevel(logging.INFO)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        reason = (error.strerror or str(error)).partition(" (while")[0]
+        raise misconfigured(f"Cannot listen on {host}:{port}: {reason}.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+class Server(uvicorn.Server):
+    """On a signal it takes no more requests and lets running turns finish; a second ends them."""
+
+    def __init__(self, settings: Settings, host: Host | None = None) -> None:
+        async def current() -> Settings:
+            return settings
+
+        self.gateway = Gateway(current, host or Host(fast_transport=True))
+        config = uvicorn.Config(
+            create_app(self.gateway),
+            lifespan="off",
+            ws="none",
+            log_level="error",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=75,
+        )
+        super().__init__(config)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().shutdown(sockets)
+        await self.gateway.close()
+
+    def check_store(self) -> None:
+        """Opens the store now, so that a mistake in its setting shows at start."""
+        asyncio.run(self.gateway.runtime())
+
+
+@contextlib.contextmanager
+def in_background(server: Server) -> Iterator[str]:
+    """Serves on a free loopback port until the block ends. Gives the base URL."""
+    server.check_store()
+    with listen("127.0.0.1", 0) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            yield url
+        finally:
+            server.should_exit = True
+            thread.join(timeout=10)

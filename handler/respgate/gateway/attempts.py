@@ -1,0 +1,137 @@
+"""What to try next when a model fails before its reply has begun."""
+
+import asyncio
+import random
+import time
+
+from msgspec.structs import replace
+
+from respgate.catalog.facts import Described
+from respgate.catalog.models import Catalog
+from respgate.catalog.routing import Target
+from respgate.core import history, window
+from respgate.core.conversation import Json, Notices, Request, State
+from respgate.core.errors import TRANSIENT, GatewayError, Kind
+from respgate.providers import lessons
+from respgate.settings.config import Limits
+
+# The provider's fault, not the request's: another model may do better.
+_FAILS_OVER = TRANSIENT | {Kind.QUOTA, Kind.PROVIDER_AUTH, Kind.UNKNOWN_MODEL}
+_FIRST_WAIT = 0.25
+_WAIT_BEFORE_FAILOVER = 2  # Moving on costs the thread its cache, so it is worth a short wait.
+_REST_SECONDS = 60
+_LONGEST_REST = 900
+
+
+class Health:
+    """The models of aliases that have lately failed, in this process."""
+
+    def __init__(self) -> None:
+        self._resting: dict[str, float] = {}
+
+    def rest(self, target: Target, seconds: float | None) -> None:
+        self._resting[target.label] = time.time() + min(seconds or _REST_SECONDS, _LONGEST_REST)
+
+    def is_resting(self, target: Target) -> bool:
+        return self._resting.get(target.label, 0) > time.time()
+
+
+class Attempts:
+    def __init__(
+        self,
+        request: Request,
+        targets: tuple[Target, ...],
+        catalog: Catalog,
+        health: Health,
+        limits: Limits,
+        notices: Notices,
+        *,
+        truncates: bool,
+    ) -> None:
+        self.count = 1
+        self._asked = request
+        self._catalog = catalog
+        self._health = health
+        self._limits = limits
+        self._notices = notices
+        self._truncates = truncates
+        self._first = targets[0]
+        self._has_fallback = len(targets) > 1
+        self._give_up = time.time() + limits.retry_seconds
+        self._queue = self._ordered(targets) if self._has_fallback else list(targets)
+        self._move_on()
+
+    @property
+    def failed_over(self) -> bool:
+        return self.target is not self._first
+
+    def describe(self) -> Described:
+        return self._catalog.describe(self.target, self._lessons)
+
+    def succeeded(self) -> None:
+        if self._lessons:
+            self._catalog.learn(self.target, self._lessons)
+
+    async def recover(self, error: GatewayError, deadline: float) -> None:
+        """Prepares the next attempt, or raises `error`."""
+        if not (self._amend(error) or await self._wait(error, deadline)):
+            self.failed(error)
+            if error.kind not in _FAILS_OVER or not self._queue:
+                raise error
+            self._notices.add(f"failed over from {self.target.label}: {error.kind}")
+            self._move_on()
+        self.count += 1
+
+    def failed(self, error: GatewayError) -> None:
+        if self._has_fallback and error.kind in _FAILS_OVER:
+            self._health.rest(self.target, error.retry_after)
+
+    def _ordered(self, targets: tuple[Target, ...]) -> list[Target]:
+        """A thread stays with the model that last answered it, to keep its cache."""
+        origin = history.last_origin(self._asked.messages)
+
+        def rank(target: Target) -> tuple[bool, bool]:
+            is_home = self._catalog.describe(target).model.origin == origin
+            return self._health.is_resting(target), not is_home
+
+        return sorted(targets, key=rank)
+
+    def _move_on(self) -> None:
+        self.target = self._queue.pop(0)
+        self.request = self._asked
+        self.reset = False
+        self._lessons: Json = {}
+        self._retries = 0
+
+    def _amend(self, error: GatewayError) -> bool:
+        """Changes the request in the way that the refusal calls for, if there is one."""
+        messages = self.request.messages
+        if error.kind is Kind.STALE_STATE and not self.reset:
+            if not any(type(part) is State for message in messages for part in message.parts):
+                return False
+            self._notices.add("earlier reasoning was refused, and left out from here on")
+            self.request = replace(self.request, messages=history.without_state(messages))
+            self.reset = True
+            return True
+        if error.kind is Kind.OVERFLOW and self._truncates:
+            if shorter := window.truncated(self.request):
+                self._notices.add("the oldest messages were dropped to fit the window")
+                self.request = shorter
+            return shorter is not None
+        lesson = lessons.from_refusal(error, self.request, self.describe().model.facts)
+        self._lessons |= lesson
+        return bool(lesson)
+
+    async def _wait(self, error: GatewayError, deadline: float) -> bool:
+        allowed = min(self._limits.retries, 1) if self._queue else self._limits.retries
+        if error.kind not in TRANSIENT or self._retries >= allowed:
+            return False
+        backoff = _FIRST_WAIT * 3**self._retries * random.uniform(0.75, 1.25)
+        wait = backoff if error.retry_after is None else error.retry_after
+        if time.time() + wait > min(self._give_up, deadline):
+            return False
+        if self._queue and wait > _WAIT_BEFORE_FAILOVER:
+            return False
+        self._retries += 1
+        await asyncio.sleep(wait)
+        return True

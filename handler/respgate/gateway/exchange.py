@@ -1,0 +1,114 @@
+"""One attempt at one model: the request goes out, and events come back."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any
+
+import httpx2
+
+from respgate.core import limits, tokens
+from respgate.core.conversation import Notices, Request, text_of
+from respgate.core.errors import GatewayError, Kind
+from respgate.core.events import Event, Finish, TextDelta
+from respgate.core.model import Model
+from respgate.core.usage import Usage
+from respgate.gateway.silence import Silence
+from respgate.gateway.upstream import Upstream
+from respgate.providers import adapter_for, refusals
+from respgate.providers.adapter import Decoder, HttpRequest
+
+Deliver = Callable[[list[Event]], Awaitable[None]]
+ECHO_PIECES = 20
+ECHO_GAP_SECONDS = 0.05
+
+
+class Exchange:
+    def __init__(self, request: Request, model: Model[Any], deliver: Deliver) -> None:
+        self.request = request
+        self.model = model
+        self.accepted = False  # The provider has taken the request, so it will be billed.
+        self._deliver = deliver
+        self._decoder: Decoder | None = None
+        self._finished = False
+
+    @property
+    def usage(self) -> Usage | None:
+        return self._decoder.usage if self._decoder else None
+
+    async def run(self, upstream: Upstream, stall_seconds: float, notices: Notices) -> None:
+        """Delivers events up to a Finish, or raises GatewayError."""
+        if self.model.format == "echo":
+            await self._echo()
+            return
+        adapter = adapter_for(self.model.format)
+        call: HttpRequest | None = adapter.encode(self.request, self.model, notices)
+        assert call
+        decoder = self._decoder = adapter.decoder(self.request, self.model, call)
+        try:
+            async with asyncio.timeout(None) as stall:
+                silence = Silence(stall_seconds, lambda: stall.reschedule(0))
+                try:
+                    while call:
+                        async with upstream.open(self.model.provider, self.model.format, call) as r:
+                            call = await self._read(r, decoder, silence)
+                finally:
+                    silence.stop()
+        except TimeoutError:
+            message = f"{self.model.id} sent nothing for {stall_seconds:g} seconds."
+            raise GatewayError(Kind.TIMEOUT, message) from None
+
+    async def _read(
+        self, response: httpx2.Response, decoder: Decoder, silence: Silence
+    ) -> HttpRequest | None:
+        if response.headers.get("content-type", "").startswith("text/html"):
+            raise GatewayError(Kind.REFUSED, "It answered with a web page. Check its base URL.")
+        self.accepted = True
+        size, opening = 0, b""
+        try:
+            async for data in response.stream:  # type: ignore[union-attr]
+                silence.touch()
+                opening = opening or data
+                size += len(data)
+                if size > limits.REPLY_BYTES:
+                    raise GatewayError(Kind.REFUSED, "Its reply is over the size limit.")
+                await self._pass_on(decoder.feed(data))
+        except httpx2.RequestError:
+            pass  # The decoder knows whether the reply was already whole.
+        await self._pass_on(decoder.end())
+        if self._finished:
+            return None
+        if call := decoder.follow_up():
+            return call
+        if re.match(rb'\s*\{\s*"error"', opening):  # Some servers refuse with a plain 200.
+            raise refusals.from_response(None, response.headers, opening)
+        raise GatewayError(Kind.UPSTREAM, "Its reply ended before it was whole.")
+
+    async def _pass_on(self, decoded: Iterator[Event]) -> None:
+        """What was decoded before a failure still goes out."""
+        events: list[Event] = []
+        failure = None
+        try:
+            events.extend(decoded)
+        except GatewayError as error:
+            failure = error
+        except (ValueError, RecursionError):
+            failure = GatewayError(Kind.UPSTREAM, "Its reply could not be read.")
+        if events:
+            self._finished = type(events[-1]) is Finish
+            await self._deliver(events)
+        if failure:
+            raise failure
+
+    async def _echo(self) -> None:
+        """Repeats the last message at a known pace, to show whether a path really streams."""
+        text = text_of(self.request.messages[-1].parts[-1:]) or "(no text)"
+        step = -(-len(text) // ECHO_PIECES)
+        for start in range(0, len(text), step):
+            if start:
+                await asyncio.sleep(ECHO_GAP_SECONDS)
+            await self._deliver([TextDelta(text[start : start + step])])
+        usage = Usage(
+            input=tokens.estimate(self.request), output=len(text) // tokens.CHARS_PER_TOKEN
+        )
+        await self._deliver([Finish("stop", usage)])

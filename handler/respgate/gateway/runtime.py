@@ -1,0 +1,71 @@
+"""Everything that serves requests under one set of settings."""
+
+import hmac
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+
+from msgspec import Struct
+
+from respgate.catalog.metadata import Metadata
+from respgate.catalog.models import Catalog
+from respgate.catalog.routing import Target
+from respgate.core.errors import GatewayError, Kind
+from respgate.core.usage import TurnRecord
+from respgate.gateway.attempts import Health
+from respgate.gateway.upstream import Upstream
+from respgate.settings import Settings
+from respgate.state.cache import Cache
+from respgate.state.chains import Chains
+from respgate.state.keys import OWNER, Caller, Keys
+from respgate.state.ledger import Caps, Ledger
+from respgate.state.store import Store
+
+_DAY = 86_400
+
+
+class Host(Struct, frozen=True):
+    """What differs between a laptop and Lambda."""
+
+    request_limit: int | None = None  # Bytes past which the platform refuses a request.
+    fast_transport: bool = False  # Less CPU per stream, for a slower start.
+    on_turn: Callable[[TurnRecord], None] | None = None
+
+
+class Runtime:
+    def __init__(self, settings: Settings, host: Host, store: Store, upstream: Upstream) -> None:
+        self.settings = settings
+        self.host = host
+        self.store = store
+        self.upstream = upstream
+        self.limits = limits = settings.config.limits
+        self.caps = Caps(limits.daily_usd, limits.monthly_usd)
+        self.chains = Chains(store, limits.chain_days * _DAY)
+        self.keys = Keys(store)
+        self.ledger = Ledger(store, limits.usage_days * _DAY)
+        metadata = Metadata(upstream.fetch, Cache(store))
+        self.catalog = Catalog(settings.routes, settings.config, metadata)
+        self.health = Health()
+
+    async def authenticate(self, token: str) -> Caller:
+        if hmac.compare_digest(token.encode(), self.settings.token.encode()):
+            return OWNER
+        if caller := await self.keys.authenticate(token):
+            return caller
+        problem = "is wrong, or has been revoked" if token else "is missing"
+        raise GatewayError(Kind.UNAUTHORIZED, f"The gateway's bearer token {problem}.")
+
+    def allowed(self, caller: Caller, name: str | None) -> tuple[Target, ...]:
+        """The models behind `name` that this caller may use. Allowing an alias allows them all."""
+        routes = self.settings.routes
+        targets = routes.resolve(name)
+        name = name or routes.default or ""
+        if not caller.models or _matches(name, caller):
+            return targets
+        if kept := tuple(target for target in targets if _matches(target.label, caller)):
+            return kept
+        message = f"This key may use only: {', '.join(caller.models)}."
+        raise GatewayError(Kind.FORBIDDEN, message, param="model")
+
+
+def _matches(name: str, caller: Caller) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in caller.models)

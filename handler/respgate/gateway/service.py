@@ -1,0 +1,40 @@
+"""The gateway as the web layer sees it. It follows changes of settings."""
+
+from collections.abc import Awaitable, Callable
+
+from respgate.core.limits import MIB
+from respgate.gateway.runtime import Host, Runtime
+from respgate.gateway.upstream import Upstream
+from respgate.settings import Settings
+from respgate.state.backends import open_store
+
+__all__ = ["Gateway", "Host"]
+
+
+class Gateway:
+    def __init__(self, settings: Callable[[], Awaitable[Settings]], host: Host) -> None:
+        """`settings` is asked on every request, and gives the same object until they change."""
+        self.upstream = Upstream(fast_transport=host.fast_transport)
+        self._settings = settings
+        self._host = host
+        self._runtime: Runtime | None = None
+
+    async def runtime(self) -> Runtime:
+        settings, old = await self._settings(), self._runtime
+        if old and old.settings is settings:
+            return old
+        if old:  # The store is part of the deployment, not of what can change under it.
+            old.catalog.metadata.close()
+            store = old.store
+        else:
+            size = int(settings.config.limits.store_mb * MIB)
+            store = open_store(settings.store, max_bytes=size, env=settings.values)
+        self.upstream.use_settings(settings.values)
+        self._runtime = Runtime(settings, self._host, store, self.upstream)
+        return self._runtime
+
+    async def close(self) -> None:
+        await self.upstream.close()
+        if self._runtime:
+            self._runtime.catalog.metadata.close()
+            await self._runtime.store.close()

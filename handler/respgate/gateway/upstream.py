@@ -1,0 +1,154 @@
+"""The one HTTP client for all providers. It adds credentials, and keeps them out of errors."""
+
+import asyncio
+import re
+import secrets
+import urllib.request
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+import httpx2
+import msgspec
+
+from respgate.core import limits
+from respgate.core.errors import GatewayError, Kind
+from respgate.core.model import Format, Provider
+from respgate.providers import adapter_for
+from respgate.providers.adapter import HttpRequest
+
+if TYPE_CHECKING:
+    from respgate.providers.sigv4 import Signer
+
+HOPS_HEADER = "x-respgate-hops"
+# The gateways that the request being served has been through. It shows up a loop.
+inbound_hops: ContextVar[tuple[str, ...]] = ContextVar("inbound_hops", default=())
+CONNECT_SECONDS = 10
+IDLE_SECONDS = 50  # Under the usual 60 s after which a load balancer drops a connection.
+_ERROR_BYTES = 2**16
+_KEY_LIKE = re.compile(r"\b(sk-|gsk_|xai-|AIza|ABSK|bedrock-api-key-)[\w*.+/=-]{8,}")
+_ADVICE = {
+    Kind.PROVIDER_AUTH: "refused the gateway's credentials",
+    Kind.QUOTA: "says that the quota or credit is used up",
+}
+
+
+class Upstream:
+    def __init__(self, *, fast_transport: bool) -> None:
+        self.id = secrets.token_hex(6)
+        self._fast_transport = fast_transport
+        self._client: httpx2.AsyncClient | None = None
+        self._signers: dict[str, Signer] = {}
+        self._env: Mapping[str, str] = {}
+
+    def use_settings(self, env: Mapping[str, str]) -> None:
+        self._env, self._signers = env, {}
+
+    @asynccontextmanager
+    async def open(
+        self, provider: Provider, wire_format: Format, call: HttpRequest
+    ) -> AsyncIterator[httpx2.Response]:
+        """A successful reply whose body is still to be read. Every failure is a GatewayError."""
+        try:
+            request = await self._request(provider, call)
+            response = await self._http().send(request, stream=True)
+            try:
+                if response.status_code >= 300:
+                    raise await self._refusal(wire_format, response)
+                yield response
+            finally:
+                await response.aclose()
+        except (httpx2.RequestError, httpx2.InvalidURL) as error:
+            raise _named(provider, _network_error(error)) from None
+        except GatewayError as error:
+            raise _named(provider, error) from None
+
+    async def fetch(self, provider: Provider, call: HttpRequest) -> Any:
+        async with self.open(provider, provider.format, call) as response:
+            try:
+                return msgspec.json.decode(await read(response, limits.BODY_BYTES))
+            except (ValueError, RecursionError):
+                raise GatewayError(Kind.UPSTREAM, "Its reply is not JSON.") from None
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.aclose()
+
+    def _http(self) -> httpx2.AsyncClient:
+        if self._client is None:
+            transport = None
+            if self._fast_transport and not urllib.request.getproxies().keys() - {"no"}:
+                from respgate.gateway.transport import AiohttpTransport
+
+                transport = AiohttpTransport(CONNECT_SECONDS, IDLE_SECONDS)
+            # Redirects are never followed, so a key cannot be led to another host.
+            self._client = httpx2.AsyncClient(
+                transport=transport,
+                limits=httpx2.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS),
+                timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            )
+        return self._client
+
+    async def _request(self, provider: Provider, call: HttpRequest) -> httpx2.Request:
+        method = "GET" if call.body is None else "POST"
+        body = b"" if call.body is None else msgspec.json.encode(call.body)
+        headers = {"user-agent": "respgate", "accept-encoding": "identity", **call.headers}
+        headers[HOPS_HEADER] = ",".join((*inbound_hops.get(), self.id))
+        if body:
+            headers["content-type"] = "application/json"
+        headers.update(provider.headers)
+        auth = call.auth or provider.auth
+        if provider.auth == "sigv4":
+            signer = self._signer(provider)
+            headers |= await asyncio.to_thread(signer.headers, method, call.url, headers, body)
+        elif provider.key and auth == "bearer":
+            headers["authorization"] = f"Bearer {provider.key}"
+        elif provider.key:
+            headers[auth] = provider.key
+        return httpx2.Request(method, call.url, headers=headers, content=body or None)
+
+    def _signer(self, provider: Provider) -> "Signer":
+        from respgate.providers.sigv4 import Signer
+
+        if provider.name not in self._signers:
+            self._signers[provider.name] = Signer(self._env, provider.region or "")
+        return self._signers[provider.name]
+
+    async def _refusal(self, wire_format: Format, response: httpx2.Response) -> GatewayError:
+        if response.status_code < 400:
+            message = "It answered with a redirect, which is not followed. Correct its base URL."
+            return GatewayError(Kind.REFUSED, message)
+        body = await read(response, _ERROR_BYTES)
+        return adapter_for(wire_format).classify(response.status_code, response.headers, body)
+
+
+async def read(response: httpx2.Response, limit: int) -> bytes:
+    """The body, cut off soon after `limit` bytes."""
+    body = bytearray()
+    async for data in response.aiter_raw():
+        body += data
+        if len(body) > limit:
+            break
+    return bytes(body)
+
+
+def _network_error(error: Exception) -> GatewayError:
+    # The library's own text is left out: it can quote the request's headers.
+    if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+        if "CERTIFICATE" in str(error).upper():
+            return GatewayError(Kind.REFUSED, "Its TLS certificate could not be verified.")
+        return GatewayError(Kind.UPSTREAM, "It could not be reached. Check its base URL.")
+    if isinstance(error, httpx2.InvalidURL):
+        return GatewayError(Kind.REFUSED, "The model's name cannot be part of a URL.")
+    return GatewayError(Kind.UPSTREAM, "The connection broke before the reply was whole.")
+
+
+def _named(provider: Provider, error: GatewayError) -> GatewayError:
+    message = error.message
+    for secret in (provider.key, *(value for _, value in provider.headers if len(value) > 11)):
+        if secret and len(secret) > 3:
+            message = message.replace(secret, "[key]")
+    who = f"The provider {provider.name} {_ADVICE.get(error.kind, 'failed')}"
+    message = f"{who}: {_KEY_LIKE.sub('[key]', message)}"
+    return GatewayError(error.kind, message, param=error.param, retry_after=error.retry_after)

@@ -1,0 +1,52 @@
+"""Reads a request's body, within the size limit."""
+
+import io
+import sys
+import zlib
+
+from starlette.types import Receive
+
+from respgate.core import limits
+from respgate.core.errors import GatewayError, Kind, invalid
+
+
+async def read_body(receive: Receive, headers: dict[str, str]) -> bytes:
+    declared = headers.get("content-length", "")
+    _check(int(declared) if declared.isascii() and declared.isdecimal() else 0)
+    pieces, size, more = [], 0, True
+    while more:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise invalid("The connection closed before the body was whole.")
+        pieces.append(message.get("body", b""))
+        size += len(pieces[-1])
+        _check(size)
+        more = message.get("more_body", False)
+    encoding = headers.get("content-encoding", "identity").strip().lower()
+    body = b"".join(pieces)
+    if encoding != "identity":
+        body = _decompress(body, encoding)
+        _check(len(body))
+    return body
+
+
+def _decompress(body: bytes, encoding: str) -> bytes:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    try:
+        if encoding == "zstd":
+            return zstd.ZstdFile(io.BytesIO(body)).read(limits.BODY_BYTES + 1)
+        if encoding in ("gzip", "deflate"):
+            return zlib.decompressobj(wbits=47).decompress(body, limits.BODY_BYTES + 1)
+    except (zlib.error, zstd.ZstdError, EOFError):
+        raise invalid(f"The body is not valid {encoding}.") from None
+    raise invalid("`content-encoding` must be gzip, deflate or zstd.")
+
+
+def _check(size: int) -> None:
+    if size > limits.BODY_BYTES:
+        raise GatewayError(
+            Kind.TOO_LARGE, f"The body is over {limits.BODY_BYTES // limits.MIB} MiB."
+        )

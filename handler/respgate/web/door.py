@@ -1,0 +1,83 @@
+"""What every request passes first: one spelling of its path, the loop check and the token."""
+
+import re
+import secrets
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from respgate.core.errors import GatewayError, Kind, invalid
+from respgate.gateway.faults import as_gateway_error
+from respgate.gateway.runtime import Runtime
+from respgate.gateway.service import Gateway
+from respgate.gateway.turn import Inbound
+from respgate.gateway.upstream import HOPS_HEADER, inbound_hops
+from respgate.responses import errors
+from respgate.web.replies import json_reply
+
+_MOST_HOPS = 3  # Lambda instances cannot recognise each other, so a loop there ends by count.
+_COMPACTING = re.compile(r'"request_kind"\s*:\s*"compaction"')
+_PREFIX = re.compile(r"/*(?:v1(?:/+|$))?")
+
+
+class Visit:
+    """An authenticated request's context, which routes take from the scope."""
+
+    def __init__(self, runtime: Runtime, inbound: Inbound, headers: dict[str, str]) -> None:
+        self.runtime = runtime
+        self.inbound = inbound
+        self.headers = headers
+
+    @staticmethod
+    def of(scope: Scope) -> "Visit":
+        visit: Visit = scope["respgate.visit"]
+        return visit
+
+
+class Door:
+    def __init__(self, app: ASGIApp, gateway: Gateway) -> None:
+        self._app = app
+        self._gateway = gateway
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        headers = {k.decode("latin-1").lower(): v.decode("latin-1") for k, v in scope["headers"]}
+        path = scope["path"] = "/" + _PREFIX.sub("", scope["path"], count=1).rstrip("/")
+        request_id = scope.get("respgate.request_id") or f"req_{secrets.token_hex(12)}"
+        codex = "codex" in headers.get("originator", "").lower() or "x-codex-window-id" in headers
+        try:
+            if reply := self._answer_at_once(path, headers):
+                await reply(scope, receive, send)
+                return
+            runtime = await self._gateway.runtime()
+            scheme, _, token = headers.get("authorization", "").strip().partition(" ")
+            caller = await runtime.authenticate(token.strip() if scheme.lower() == "bearer" else "")
+            compacting = bool(_COMPACTING.search(headers.get("x-codex-turn-metadata", "")))
+            inbound = Inbound(caller, request_id, codex, compacting, scope.get("respgate.deadline"))
+            scope["respgate.visit"] = Visit(runtime, inbound, headers)
+            await self._app(scope, receive, send)
+        except Exception as cause:
+            status, extra, body = errors.as_http(as_gateway_error(cause, request_id), codex=codex)
+            reply = json_reply(body, status, extra | {"x-request-id": request_id})
+            await reply(scope, receive, send)
+
+    def _answer_at_once(self, path: str, headers: dict[str, str]) -> Response | None:
+        hops = tuple(re.findall(r"[0-9a-f]{12}", headers.get(HOPS_HEADER, "")[:200]))
+        if self._gateway.upstream.id in hops or len(hops) >= _MOST_HOPS:
+            raise invalid("A provider's base URL leads back to this gateway.")
+        inbound_hops.set(hops)
+        if headers.get("upgrade", "").lower() == "websocket":
+            refusal = invalid("This gateway has no WebSocket. Stream over HTTP instead.")
+            return json_reply(errors.as_http(refusal, codex=False).body, 426)
+        return json_reply({"status": "ok"}) if path == "/health" else None
+
+    @staticmethod
+    async def no_route(request: Request, _: Exception) -> Response:
+        asked = f"{request.method} {request.scope['path'][:100]}"
+        if request.scope["path"].startswith("/conversations"):
+            message = "This gateway does not offer `conversation`. Use `previous_response_id`."
+            raise invalid(message, "conversation")
+        raise GatewayError(Kind.NOT_FOUND, f"There is no {asked}. This is a Responses API gateway.")

@@ -1,0 +1,40 @@
+"""The `/models` routes."""
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from respgate.catalog.codex import models_body, openai_entry
+from respgate.core.errors import GatewayError
+from respgate.web.door import Visit
+from respgate.web.replies import json_reply
+
+_MOST_NAMED = 50
+
+
+async def list_models(request: Request) -> Response:
+    """`?model=NAME` adds an entry for a model that would not be listed."""
+    visit = Visit.of(request.scope)
+    catalog = visit.runtime.catalog
+    offered = await catalog.offered(request.query_params.getlist("model")[:_MOST_NAMED])
+    allowed = {name: models for name, models in offered.items() if _may_use(visit, name)}
+    return json_reply(models_body(allowed, catalog.routes.default))
+
+
+async def retrieve_model(request: Request) -> Response:
+    visit, name = Visit.of(request.scope), request.path_params["name"]
+    catalog = visit.runtime.catalog
+    targets = visit.runtime.allowed(visit.inbound.caller, name)
+    await catalog.metadata.ready(target.provider for target in targets)
+    return json_reply(openai_entry(name, [catalog.describe(target) for target in targets]))
+
+
+def _may_use(visit: Visit, name: str) -> bool:
+    try:
+        visit.runtime.allowed(visit.inbound.caller, name)
+    except GatewayError:
+        return False
+    return True
+
+
+ROUTES = [Route("/models", list_models), Route("/models/{name:path}", retrieve_model)]

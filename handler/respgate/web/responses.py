@@ -1,0 +1,138 @@
+"""The `/responses` routes."""
+
+import asyncio
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from respgate.core.conversation import Json
+from respgate.core.errors import GatewayError, Kind, invalid
+from respgate.gateway.counting import count_input
+from respgate.gateway.stored import Responses
+from respgate.gateway.turn import Turn
+from respgate.responses import stored
+from respgate.web.body import read_body
+from respgate.web.door import Visit
+from respgate.web.replies import json_reply
+
+_STREAM_HEADERS = [
+    (b"content-type", b"text/event-stream; charset=utf-8"),
+    (b"cache-control", b"no-cache"),
+    (b"x-accel-buffering", b"no"),
+    # Without it Codex counts our reasoning carriers as tokens too, and compacts early.
+    (b"x-reasoning-included", b"true"),
+]
+
+
+class Create:
+    """A plain ASGI endpoint, since the status is not known until the model begins to answer."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        visit = Visit.of(scope)
+        request_id = visit.inbound.request_id
+        headers = [*_STREAM_HEADERS, (b"x-request-id", request_id.encode())]
+        started = False
+
+        async def write(data: bytes, last: bool) -> None:
+            nonlocal started
+            if not started:
+                started = True
+                await send({"type": "http.response.start", "status": 200, "headers": headers})
+            await send({"type": "http.response.body", "body": data, "more_body": not last})
+
+        body = await read_body(receive, visit.headers)
+        turn = Turn(visit.runtime, visit.inbound)
+        if response := await _while_connected(turn.run(body, write), receive):
+            await json_reply(response, headers={"x-request-id": request_id})(scope, receive, send)
+
+
+async def compact(request: Request) -> Response:
+    visit = Visit.of(request.scope)
+    body = await read_body(request.receive, visit.headers)
+    turn = Turn(visit.runtime, visit.inbound)
+    response = await _while_connected(turn.run(body, None), request.receive)
+    if response is None:
+        return Response(status_code=499)  # Nobody is there to read it.
+    inputs = stored.completed(stored.raw_input(body), turn.id)
+    kept = [item for item in inputs if item["type"] == "message" and item["role"] != "assistant"]
+    fields = {name: response[name] for name in ("id", "created_at", "usage")}
+    return json_reply(
+        fields | {"object": "response.compaction", "output": kept + response["output"]}
+    )
+
+
+async def input_tokens(request: Request) -> Response:
+    visit = Visit.of(request.scope)
+    body = await read_body(request.receive, visit.headers)
+    count, exact = await count_input(visit.runtime, visit.inbound.caller, body)
+    return json_reply({"object": "response.input_tokens", "input_tokens": count, "exact": exact})
+
+
+async def retrieve(request: Request) -> Response:
+    if request.query_params.get("stream") == "true":
+        raise invalid("This gateway cannot `stream` a stored response.", "stream")
+    with _stored(request) as (responses, response_id):
+        return json_reply(msgspec.Raw(await responses.retrieve(response_id)))
+
+
+async def delete(request: Request) -> Response:
+    with _stored(request) as (responses, response_id):
+        await responses.delete(response_id)
+    return json_reply({"id": response_id, "object": "response.deleted", "deleted": True})
+
+
+async def input_items(request: Request) -> Response:
+    with _stored(request) as (responses, response_id):
+        items = await responses.input_items(response_id)
+    return json_reply(stored.page(items, dict(request.query_params)))
+
+
+async def cancel(request: Request) -> Response:
+    message = "This gateway does not offer `background`. Close the connection to cancel."
+    raise invalid(message, "background")
+
+
+@contextmanager
+def _stored(request: Request) -> Iterator[tuple[Responses, str]]:
+    visit = Visit.of(request.scope)
+    try:
+        yield Responses(visit.runtime.chains, visit.inbound.caller), request.path_params["id"]
+    except GatewayError as error:
+        if error.kind is Kind.CHAIN_NOT_FOUND:  # As a path it is a 404; as a parameter, a 400.
+            raise GatewayError(Kind.NOT_FOUND, error.message) from None
+        raise
+
+
+async def _while_connected(work: Awaitable[Json | None], receive: Receive) -> Json | None:
+    """Cancels the work as soon as the client leaves, even if nothing is being written."""
+
+    async def watch() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        connected.reschedule(0)
+
+    try:
+        async with asyncio.timeout(None) as connected:
+            watcher = asyncio.create_task(watch())
+            try:
+                return await work
+            finally:
+                watcher.cancel()
+    except TimeoutError:
+        return None
+
+
+ROUTES = [
+    Route("/responses", Create(), methods=["POST"]),
+    Route("/responses/compact", compact, methods=["POST"]),
+    Route("/responses/input_tokens", input_tokens, methods=["POST"]),
+    Route("/responses/{id}", retrieve, methods=["GET"]),
+    Route("/responses/{id}", delete, methods=["DELETE"]),
+    Route("/responses/{id}/input_items", input_items, methods=["GET"]),
+    Route("/responses/{id}/cancel", cancel, methods=["POST"]),
+]
