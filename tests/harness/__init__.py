@@ -1,0 +1,1 @@
+"""What the tests share. `tests/conftest.py` offers it as fixtures."""

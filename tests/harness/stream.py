@@ -1,0 +1,56 @@
+"""Reads a Responses stream, and holds it to the event order that we promise."""
+
+import json
+
+TERMINAL = ("response.completed", "response.incomplete", "response.failed")
+CALLS = ("function_call", "custom_tool_call", "tool_search_call")
+
+
+class Stream:
+    def __init__(self, text):
+        *frames, done, rest = text.split("\n\n")
+        assert (done, rest) == ("data: [DONE]", "")
+        self.events = []
+        for frame in frames:
+            name, data = frame.split("\n")
+            self.events.append(json.loads(data.removeprefix("data: ")))
+            assert name == f"event: {self.events[-1]['type']}"
+        self.response = self.events[-1]["response"]
+        self.status = self.response["status"]
+        self.error = self.response["error"]
+        self.items = [event["item"] for event in self.of("output_item.done")]
+        self.calls = [item for item in self.items if item["type"] in CALLS]
+        self.text = "".join(event["delta"] for event in self.of("output_text.delta"))
+        self._check()
+
+    def of(self, name):
+        return [event for event in self.events if event["type"] == f"response.{name}"]
+
+    def _check(self):
+        types = [event["type"] for event in self.events]
+        assert types[:2] == ["response.created", "response.in_progress"]
+        assert [kind for kind in types if kind in TERMINAL] == [types[-1]]
+        assert types[-1] == f"response.{self.status}"
+        assert [event["sequence_number"] for event in self.events] == list(range(len(types)))
+        added, unfinished, texts = [], set(), {}
+        for event in self.events:
+            if "output_index" not in event:
+                continue
+            item_id = event.get("item_id") or event["item"]["id"]
+            if event["type"] == "response.output_item.added":
+                added.append(item_id)
+                unfinished.add(item_id)
+            assert item_id in unfinished
+            assert added[event["output_index"]] == item_id
+            if event["type"].endswith("_text.delta"):
+                texts[item_id] = texts.get(item_id, "") + event["delta"]
+            elif event["type"].endswith("_text.done"):
+                assert event["text"] == texts.get(item_id, "")
+            elif event["type"] == "response.output_item.done":
+                unfinished.remove(item_id)
+        if self.status == "completed":
+            assert not unfinished
+            assert self.items == self.response["output"]
+        else:
+            assert not self.calls
+            assert not [item for item in self.response["output"] if item["type"] in CALLS]
