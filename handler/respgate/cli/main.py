@@ -5,9 +5,13 @@ from typing import Any
 
 import click
 
+from respgate.cli.tables import plain
 from respgate.core.errors import GatewayError
 
-COMMANDS = ("serve",)
+COMMANDS = (
+    *("codex", "serve", "connect", "secrets", "config"),
+    *("models", "doctor", "keys", "usage", "trust"),
+)
 
 
 class Commands(click.Group):
@@ -24,7 +28,7 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except GatewayError as error:
-            raise click.ClickException(error.message) from None
+            raise click.ClickException(plain(error.message)) from None
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

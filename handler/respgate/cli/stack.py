@@ -1,0 +1,98 @@
+"""Finds a deployed stack, with the AWS settings that `sam deploy` uses: never a folder's `.env`."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import click
+
+from respgate.core.aws_session import aws_client
+from respgate.core.errors import GatewayError, Kind, misconfigured
+
+DEFAULT_STACK = "respgate"  # As in samconfig.toml.
+_OUTPUTS = ("BaseUrl", "SecretArn", "TableName")
+_SIGN_IN = "Run `aws login` or `aws configure`, or set AWS_PROFILE."
+_BAD_CREDENTIALS = ("Expired", "InvalidClientToken", "Signature", "UnrecognizedClient")
+
+C = TypeVar("C", bound=Callable[..., Any])
+
+
+def stack_options(command: C) -> C:
+    """Adds the parameters `stack` and `region`, each None unless given."""
+    stack = click.option("--stack", metavar="NAME", help="The deployed stack to work on.")
+    region = click.option(
+        "--region", metavar="REGION", help="The stack's AWS region, if not your default one."
+    )
+    return stack(region(command))
+
+
+@dataclass(frozen=True)
+class Stack:
+    name: str
+    region: str
+    base_url: str
+    secret_arn: str
+    table: str
+
+    def __str__(self) -> str:
+        return f"the stack {self.name} in {self.region}"
+
+    @property
+    def store(self) -> str:
+        """With `env`, what `open_store` takes."""
+        return f"dynamodb:{self.table}"
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {**os.environ, "AWS_REGION": self.region}
+
+
+def find_stack(name: str, region: str | None = None) -> Stack:
+    with aws_errors(f"look up the stack {name}"):
+        client = aws_client(os.environ, "cloudformation", region=region, connect_timeout=5)
+        region = str(client.meta.region_name)
+        try:
+            found = client.describe_stacks(StackName=name)["Stacks"][0]
+        except client.exceptions.ClientError as error:
+            if error.response["Error"].get("Code") != "ValidationError":
+                raise
+            raise GatewayError(
+                Kind.NOT_FOUND,
+                f"There is no stack called {name} in {region}. Deploy it with "
+                "`sam build && sam deploy`, or name another with --stack and --region.",
+            ) from None
+    outputs = {item["OutputKey"]: item["OutputValue"] for item in found.get("Outputs", ())}
+    if missing := [output for output in _OUTPUTS if output not in outputs]:
+        raise misconfigured(
+            f"The stack {name} ({found['StackStatus']}) has no output {missing[0]}. "
+            "It is not respgate's, or its deployment has not finished."
+        )
+    return Stack(name, region, *(outputs[output] for output in _OUTPUTS))
+
+
+@contextlib.contextmanager
+def aws_errors(action: str) -> Iterator[None]:
+    """Turns botocore's exceptions into a sentence that starts "Could not <action>"."""
+    from botocore import exceptions as aws
+
+    try:
+        yield
+    except aws.ClientError as error:
+        code = error.response["Error"].get("Code", "")
+        if code.startswith("AccessDenied"):
+            cause = f"your AWS identity is not allowed to call {error.operation_name}."
+        elif any(word in code for word in _BAD_CREDENTIALS):
+            cause = f"AWS refused your credentials ({code}). {_SIGN_IN}"
+        else:
+            cause = f"AWS answered {code}: {error.response['Error'].get('Message', '')}"
+    except aws.NoCredentialsError:
+        cause = f"no AWS credentials were found. {_SIGN_IN}"
+    except (aws.ConnectionError, aws.HTTPClientError):
+        cause = "AWS could not be reached. Check your network and the region."
+    except aws.BotoCoreError as error:
+        cause = str(error)
+    else:
+        return
+    raise GatewayError(Kind.UNAVAILABLE, f"Could not {action}: {cause}") from None
