@@ -107,7 +107,7 @@ class MessagesDecoder(Decoder):
         return replace(self._sent, body=body | {"messages": body["messages"] + reply})
 
     def _is_paused(self) -> bool:
-        return self._stop_reason == "pause_turn" and self._pauses < MAX_PAUSES and not self._calls
+        return self._stop_reason == "pause_turn" and self._pauses < MAX_PAUSES
 
     def _read(self, payloads: list[bytes]) -> Iterator[Event]:
         for payload in payloads:

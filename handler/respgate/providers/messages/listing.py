@@ -13,12 +13,17 @@ from respgate.providers.lookups import read_page
 from respgate.providers.messages.facts import API_VERSION
 
 
+class _Meta(Struct):
+    n_ctx: int | None = None
+
+
 class _Entry(Struct):
     id: str
     lifecycle: str | None = None
     max_input_tokens: int | None = None
     max_tokens: int | None = None
     capabilities: Any = None
+    meta: _Meta | None = None  # llama.cpp
 
 
 class _Page(Struct):
@@ -49,7 +54,7 @@ def _facts(entry: _Entry) -> Json:
         return value if isinstance(value, bool) else None
 
     facts = present(
-        window=entry.max_input_tokens or None,
+        window=entry.max_input_tokens or (entry.meta or _Meta()).n_ctx or None,
         max_output=entry.max_tokens or None,
         images=can("image_input"),
         files=can("pdf_input"),
