@@ -102,11 +102,11 @@ def test_a_cloud_model_gets_its_whole_window():
     assert listing({"m": shown()}, remote_host="https://example.com")["m"]["window"] == 131_072
 
 
-def test_capabilities_become_facts_under_both_names():
+def test_capabilities_become_facts():
     able = shown(capabilities=["completion", "vision", "thinking"])
     models = listing({"a:latest": able, "b:1b": shown(), "e": shown(capabilities=["embedding"])})
-    assert list(models) == ["a", "a:latest", "b:1b"]
-    assert models["a"] == models["a:latest"] == {"window": 32_768, "images": True}
+    assert list(models) == ["a:latest", "b:1b"]
+    assert models["a:latest"] == {"window": 32_768, "images": True}
     assert models["b:1b"] == {"window": 32_768, "images": False, "efforts": []}
 
 

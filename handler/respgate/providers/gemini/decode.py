@@ -160,8 +160,8 @@ class GeminiDecoder(Decoder):
             yield TextDelta(text)
 
     def _search_part(self, part: Part) -> Iterator[Event]:
-        halves = (part.tool_call, None) if part.tool_call else (None, part.tool_response)
-        self._unseen.append(Unseen(None, False, *halves, part.thought_signature or None))
+        signature = part.thought_signature or None
+        self._unseen.append(Unseen(None, False, part.tool_call, part.tool_response, signature))
         match part.tool_call:
             case {"args": {"queries": [*queries]}} if queries:
                 yield from self._end_message()

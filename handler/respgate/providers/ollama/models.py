@@ -45,8 +45,7 @@ async def list_models(api: str, fetch: Fetch) -> dict[str, Json]:
     models: dict[str, Json] = {}
     for tag, shown in zip(tags, await asyncio.gather(*map(show, tags)), strict=True):
         if shown.capabilities is None or "completion" in shown.capabilities:
-            # Ollama takes either name, so the facts must be found under both.
-            models[tag.name.removesuffix(":latest")] = models[tag.name] = _facts(tag, shown)
+            models[tag.name] = _facts(tag, shown)
     return models
 
 
