@@ -5,19 +5,19 @@ from tests.fakes import ChatFake
 
 
 @pytest.fixture
-def upstream():
+def fake():
     with ChatFake("openrouter") as fake:
         yield fake
         assert not fake.refusals
 
 
 @pytest.fixture
-def provider(upstream):
+def provider(fake):
     """The settings that make the fake the default model."""
     return {
-        "INFERENCE_API_KEY": upstream.key,
-        "INFERENCE_BASE_URL": upstream.url,
-        "INFERENCE_MODEL": upstream.model,
+        "INFERENCE_API_KEY": fake.key,
+        "INFERENCE_BASE_URL": fake.url,
+        "INFERENCE_MODEL": fake.model,
     }
 
 

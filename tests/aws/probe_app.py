@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import time
+import weakref
 from pathlib import Path
 
 from respgate.aws.runtime_api import RuntimeApi
@@ -13,6 +14,11 @@ from respgate.aws.streaming import serve
 from respgate.aws.telemetry import configure_logging
 
 PRIVATE = "a private prompt"
+litter = weakref.WeakSet()
+
+
+class Cycle:
+    pass
 
 
 async def app(scope, receive, send):
@@ -42,6 +48,13 @@ async def app(scope, receive, send):
             pairs = [(b"vary", b"a"), (b"Vary", b"b"), (b"set-cookie", b"x=1")]
             await start(201, [*pairs, (b"set-cookie", b"y=2")])
             await write(b"made", more=False)
+        case "/litter":
+            held = len(litter)
+            cycle = Cycle()
+            cycle.itself = cycle
+            litter.add(cycle)
+            await start()
+            await write(b"%d" % held, more=False)
         case "/raise-early":
             raise ValueError(PRIVATE)
         case "/cancelled":

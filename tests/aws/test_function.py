@@ -14,6 +14,7 @@ from tests.aws.lambda_stand_in import PLATFORM, Function, url_event
 from tests.aws.places import ARM_BUILD, HANDLER, PACKAGE, PYTHON
 from tests.aws.template import VARIABLES
 from tests.fakes import Reply, Stall
+from tests.harness.codex import Codex, CodingTask
 
 BEARER = {"authorization": f"Bearer {TOKEN}"}
 
@@ -23,24 +24,34 @@ def code(request):
     return (HANDLER, sys.executable) if request.param == "checkout" else (PACKAGE, PYTHON)
 
 
-def test_a_chain_continues_in_a_fresh_process(code, account, upstream):
+def test_codex_fixes_a_failing_test(code, account, fake, tmp_path):
+    with (
+        Function(*code, account.env) as function,
+        Codex(function.url, TOKEN, fake.model, tmp_path) as codex,
+    ):
+        task = CodingTask(codex.workspace, fake)
+        task.check(codex.exec(task.prompt))
+    assert not any(invocation.error for invocation in function.invocations)
+
+
+def test_a_chain_continues_in_a_fresh_process(code, account, fake):
     assert {*account.env, "AWS_LAMBDA_EXEC_WRAPPER"} == {*VARIABLES, "AWS_ENDPOINT_URL"}
-    upstream.script("Noted.", "It was teal.")
+    fake.script("Noted.", "It was teal.")
     with Function(*code, account.env) as function:
-        assert ask(function.url, "Hi", token="x" * 48, model=upstream.model).status_code == 401
-        first = ask(function.url, "The colour is teal.", model=upstream.model).json()
+        assert ask(function.url, "Hi", token="x" * 48, model=fake.model).status_code == 401
+        first = ask(function.url, "The colour is teal.", model=fake.model).json()
     with Function(*code, account.env) as function:
-        second = ask(function.url, "Which?", model=upstream.model, previous_response_id=first["id"])
+        second = ask(function.url, "Which?", model=fake.model, previous_response_id=first["id"])
     assert text_of(second.json()) == "It was teal."
-    assert upstream.requests[-1].texts == ["The colour is teal.", "Noted.", "Which?"]
+    assert fake.requests[-1].texts == ["The colour is teal.", "Noted.", "Which?"]
     assert account.dynamodb.scan(TableName=TABLE)["Count"] > 0
     assert account.calls.count("GetSecretValue") == 2  # Once for each process.
 
 
-def test_deltas_arrive_while_the_provider_is_still_answering(code, account, upstream):
+def test_deltas_arrive_while_the_provider_is_still_answering(code, account, fake):
     """The provider goes silent part-way, so only what is passed on at once can arrive."""
-    upstream.script(Reply("one two three", fault=Stall(after=3)))
-    body = {"model": upstream.model, "input": "Count.", "stream": True}
+    fake.script(Reply("one two three", fault=Stall(after=3)))
+    body = {"model": fake.model, "input": "Count.", "stream": True}
     with (
         Function(*code, account.env) as function,
         httpx2.stream("POST", function.url + "responses", json=body, headers=BEARER) as response,
@@ -50,43 +61,43 @@ def test_deltas_arrive_while_the_provider_is_still_answering(code, account, upst
         assert (next(deltas), next(deltas)) == ("one t", "wo th")
 
 
-def test_a_turn_is_logged_and_measured_without_its_content(code, account, upstream):
-    upstream.script(Reply("A private answer.", usage={"input": 70, "output": 9}))
+def test_a_turn_is_logged_and_measured_without_its_content(code, account, fake):
+    fake.script(Reply("A private answer.", usage={"input": 70, "output": 9}))
     with Function(*code, account.env) as function:
-        ask(function.url, "A private question.", model=upstream.model)
+        ask(function.url, "A private question.", model=fake.model)
         httpx2.get(function.url)  # The turn's invocation is over once the next is served.
         output, records = function.output(), function.records()
     (metrics,) = (record for record in records if "_aws" in record)
     assert (metrics["Turns"], metrics["InputTokens"], metrics["OutputTokens"]) == ([1], [70], [9])
     assert any(function.invocations[0].id in record.values() for record in records)
     assert len(records) == len(output.splitlines())
-    assert not any(private in output for private in ("private", TOKEN, upstream.key))
+    assert not any(private in output for private in ("private", TOKEN, fake.key))
 
 
-def test_the_stream_ends_properly_before_the_deadline(upstream, provider):
-    upstream.script(Reply("one two three", fault=Stall(after=3)))
+def test_the_stream_ends_properly_before_the_deadline(fake, provider):
+    fake.script(Reply("one two three", fault=Stall(after=3)))
     env = provider | {"GATEWAY_AUTH_TOKEN": TOKEN}
     with Function(HANDLER, sys.executable, env, timeout=4) as function:
-        response = ask(function.url, "Count.", model=upstream.model, stream=True)
+        response = ask(function.url, "Count.", model=fake.model, stream=True)
     last = list(events(response.text.splitlines()))[-1]
     assert last["type"] in ("response.failed", "response.incomplete")
 
 
-def test_a_bad_secret_is_an_answer_and_calls_no_provider(upstream, provider):
+def test_a_bad_secret_is_an_answer_and_calls_no_provider(fake, provider):
     with (
         deployed(provider | {"GATEWAY_AUTH_TOKEN": "short"}) as account,
         Function(HANDLER, sys.executable, account.env) as function,
     ):
-        response = ask(function.url, "Hi", token="short", model=upstream.model)
+        response = ask(function.url, "Hi", token="short", model=fake.model)
     assert "32 characters" in response.json()["error"]["message"]
-    assert not upstream.requests
+    assert not fake.requests
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", ["RESPONSE_STREAM", "BUFFERED"])
-def test_the_package_answers_under_the_aws_emulator(account, upstream, mode):
-    upstream.script("First.", "Second.")
-    body = json.dumps({"model": upstream.model, "input": "Hi", "stream": True}).encode()
+def test_the_package_answers_under_the_aws_emulator(account, fake, mode):
+    fake.script("First.", "Second.")
+    body = json.dumps({"model": fake.model, "input": "Hi", "stream": True}).encode()
     headers = BEARER | {"content-type": "application/json"}
     event = json.dumps(url_event("POST", "/responses", headers, body)).encode()
     env = PLATFORM | account.env | {"RESPGATE_INVOKE_MODE": mode}

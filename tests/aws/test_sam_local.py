@@ -41,17 +41,15 @@ def test_the_settings_file_is_private_and_ignored(tmp_path, provider):
 
 
 @pytest.mark.slow
-def test_two_chained_turns(tmp_path, upstream, provider):
-    upstream.script("Noted.", "It was teal.")
+def test_two_chained_turns(tmp_path, fake, provider):
+    fake.script("Noted.", "It was teal.")
     env_file = write_settings(tmp_path, provider | {"GATEWAY_AUTH_TOKEN": TOKEN})
     with start_api(tmp_path, env_file) as url:
-        assert ask(url, "Hi", token="wrong", model=upstream.model).status_code == 401
-        first = ask(url, "The colour is teal.", model=upstream.model).json()
-        second = ask(
-            url, "Which?", model=upstream.model, previous_response_id=first["id"], stream=True
-        )
+        assert ask(url, "Hi", token="wrong", model=fake.model).status_code == 401
+        first = ask(url, "The colour is teal.", model=fake.model).json()
+        second = ask(url, "Which?", model=fake.model, previous_response_id=first["id"], stream=True)
     assert text_of(list(events(second.text.splitlines()))[-1]["response"]) == "It was teal."
-    assert upstream.requests[-1].texts == ["The colour is teal.", "Noted.", "Which?"]
+    assert fake.requests[-1].texts == ["The colour is teal.", "Noted.", "Which?"]
     assert (tmp_path / "respgate.sqlite3").exists()
 
 

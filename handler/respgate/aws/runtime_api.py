@@ -33,11 +33,11 @@ class Invocation:
     request_id: str
     deadline: float  # Seconds since the epoch.
     echoed: Mapping[str, str]  # Headers that Lambda wants back with the result.
-    _event: bytes
+    event: bytes
 
     def take_event(self) -> bytes:
         """Hands the event over, so that its megabytes are freed as soon as they are parsed."""
-        event, self._event = self._event, b""
+        event, self.event = self.event, b""
         return event
 
 

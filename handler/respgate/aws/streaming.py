@@ -1,6 +1,7 @@
 """Serves an ASGI app to a Function URL, passing each part of a response on as it is made."""
 
 import asyncio
+import gc
 import time
 from typing import NoReturn, cast
 
@@ -14,6 +15,7 @@ from respgate.aws.telemetry import log_failure
 
 # The app ends its own stream earlier. This stops one that hangs, in time to keep the process.
 _LAST_RESORT_SECONDS = 0.25
+_LARGE_EVENT = 1_000_000
 _CONFIG = LambdaConfig(api_gateway_base_path="/", text_mime_types=[], exclude_headers=[])
 
 
@@ -21,7 +23,13 @@ def serve(api: RuntimeApi, app: ASGIApp) -> NoReturn:
     with asyncio.Runner() as runner:
         loop = runner.get_loop()
         while True:
-            loop.run_until_complete(_invoke(api, api.next(), app))
+            invocation = api.next()
+            large = len(invocation.event) > _LARGE_EVENT
+            loop.run_until_complete(_invoke(api, invocation, app))
+            if large:
+                # Python collects by the number of objects, not their size, so a few requests held
+                # by tracebacks could fill the memory first. The client already has its reply.
+                gc.collect()
 
 
 async def _invoke(api: RuntimeApi, invocation: Invocation, app: ASGIApp) -> None:
