@@ -7,6 +7,7 @@ import socket
 import threading
 import time
 from collections.abc import Iterator
+from types import FrameType
 from typing import TextIO
 
 import msgspec
@@ -23,17 +24,24 @@ _STANDARD = frozenset(logging.makeLogRecord({}).__dict__)
 class JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
-        fields = {name: value for name, value in record.__dict__.items() if name not in _STANDARD}
-        line = {"time": moment, "level": record.levelname, "message": record.getMessage()}
+        line = {"time": moment, "level": record.levelname}
+        if record.name == "respgate":
+            own = {name: value for name, value in record.__dict__.items() if name not in _STANDARD}
+            fields = {"message": record.getMessage()} | own
+        else:  # A library's arguments, later lines and exceptions can quote a prompt or a key.
+            fields = {"message": str(record.msg).partition("\n")[0], "logger": record.name}
+            if record.exc_info and record.exc_info[0]:
+                fields["cause"] = record.exc_info[0].__name__
         return msgspec.json.encode(line | fields).decode()
 
 
 def log_to(stream: TextIO) -> None:
     handler = logging.StreamHandler(stream)
     handler.setFormatter(JsonLines())
-    logger = logging.getLogger("respgate")
-    logger.handlers, logger.propagate = [handler], False
-    logger.setLevel(logging.INFO)
+    for name in ("respgate", "uvicorn", "asyncio", "aiohttp"):
+        logger = logging.getLogger(name)
+        logger.handlers, logger.propagate = [handler], False
+    logging.getLogger("respgate").setLevel(logging.INFO)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -54,11 +62,14 @@ class Server(uvicorn.Server):
         async def current() -> Settings:
             return settings
 
+        self._hurry = False
+        self._unread_ms = int(max(settings.config.limits.stall_seconds, 1) * 2000)
         self.gateway = Gateway(current, host or Host(fast_transport=True))
         config = uvicorn.Config(
             create_app(self.gateway),
             lifespan="off",
             ws="none",
+            log_config=None,
             log_level="error",
             access_log=False,
             proxy_headers=False,
@@ -67,8 +78,25 @@ class Server(uvicorn.Server):
         )
         super().__init__(config)
 
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        # Closing waits for unsent bytes, so only the kernel can drop a client that never reads.
+        if option := getattr(socket, "TCP_USER_TIMEOUT", None):
+            for listener in sockets or ():
+                listener.setsockopt(socket.IPPROTO_TCP, option, self._unread_ms)
+        await super().startup(sockets)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self._hurry = self.should_exit
+        super().handle_exit(sig, frame)
+        self.force_exit = False  # It would leave the running turns without their records.
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().shutdown(sockets)
+        graceful = asyncio.create_task(super().shutdown(sockets))
+        while not graceful.done():
+            await asyncio.wait([graceful], timeout=0.1)
+            if self._hurry:  # Each turn then ends as it does when its client leaves.
+                for connection in list(self.server_state.connections):
+                    connection.transport.abort()
         await self.gateway.close()
 
     def check_store(self) -> None:

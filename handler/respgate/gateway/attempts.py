@@ -18,6 +18,7 @@ from respgate.settings.config import Limits
 # The provider's fault, not the request's: another model may do better.
 _FAILS_OVER = TRANSIENT | {Kind.QUOTA, Kind.PROVIDER_AUTH, Kind.UNKNOWN_MODEL}
 _FIRST_WAIT = 0.25
+_LONGEST_WAIT = 15
 _WAIT_BEFORE_FAILOVER = 2  # Moving on costs the thread its cache, so it is worth a short wait.
 _REST_SECONDS = 60
 _LONGEST_REST = 900
@@ -31,6 +32,9 @@ class Health:
 
     def rest(self, target: Target, seconds: float | None) -> None:
         self._resting[target.label] = time.time() + min(seconds or _REST_SECONDS, _LONGEST_REST)
+
+    def recovered(self, target: Target) -> None:
+        self._resting.pop(target.label, None)
 
     def is_resting(self, target: Target) -> bool:
         return self._resting.get(target.label, 0) > time.time()
@@ -57,6 +61,8 @@ class Attempts:
         self._truncates = truncates
         self._first = targets[0]
         self._has_fallback = len(targets) > 1
+        self._home = history.last_origin(request.messages) if self._has_fallback else None
+        self._passed: list[GatewayError] = []  # Why each earlier model was left.
         self._give_up = time.time() + limits.retry_seconds
         self._queue = self._ordered(targets) if self._has_fallback else list(targets)
         self._move_on()
@@ -65,19 +71,28 @@ class Attempts:
     def failed_over(self) -> bool:
         return self.target is not self._first
 
+    def must_mark(self, origin: str) -> bool:
+        """Whether the reply must say who made it, for the thread to stay with that model."""
+        return self.failed_over or self._home not in (None, origin)
+
     def describe(self) -> Described:
         return self._catalog.describe(self.target, self._lessons)
 
     def succeeded(self) -> None:
+        if self._has_fallback:
+            self._health.recovered(self.target)
         if self._lessons:
             self._catalog.learn(self.target, self._lessons)
 
     async def recover(self, error: GatewayError, deadline: float) -> None:
-        """Prepares the next attempt, or raises `error`."""
+        """Prepares the next attempt, or raises the error that ends the turn."""
         if not (self._amend(error) or await self._wait(error, deadline)):
             self.failed(error)
-            if error.kind not in _FAILS_OVER or not self._queue:
+            if error.kind not in _FAILS_OVER:
                 raise error
+            self._passed.append(error)
+            if not self._queue:
+                raise _together(self._passed)
             self._notices.add(f"failed over from {self.target.label}: {error.kind}")
             self._move_on()
         self.count += 1
@@ -88,10 +103,9 @@ class Attempts:
 
     def _ordered(self, targets: tuple[Target, ...]) -> list[Target]:
         """A thread stays with the model that last answered it, to keep its cache."""
-        origin = history.last_origin(self._asked.messages)
 
         def rank(target: Target) -> tuple[bool, bool]:
-            is_home = self._catalog.describe(target).model.origin == origin
+            is_home = self._catalog.describe(target).model.origin == self._home
             return self._health.is_resting(target), not is_home
 
         return sorted(targets, key=rank)
@@ -119,14 +133,16 @@ class Attempts:
                 self.request = shorter
             return shorter is not None
         lesson = lessons.from_refusal(error, self.request, self.describe().model.facts)
+        if lesson.items() <= self._lessons.items():  # None, or one that a setting overrules.
+            return False
         self._lessons |= lesson
-        return bool(lesson)
+        return True
 
     async def _wait(self, error: GatewayError, deadline: float) -> bool:
         allowed = min(self._limits.retries, 1) if self._queue else self._limits.retries
         if error.kind not in TRANSIENT or self._retries >= allowed:
             return False
-        backoff = _FIRST_WAIT * 3**self._retries * random.uniform(0.75, 1.25)
+        backoff = min(_FIRST_WAIT * 3**self._retries, _LONGEST_WAIT) * random.uniform(0.75, 1.25)
         wait = backoff if error.retry_after is None else error.retry_after
         if time.time() + wait > min(self._give_up, deadline):
             return False
@@ -135,3 +151,11 @@ class Attempts:
         self._retries += 1
         await asyncio.sleep(wait)
         return True
+
+
+def _together(errors: list[GatewayError]) -> GatewayError:
+    """Every model failed. If one may soon be back, the client should try again."""
+    passing = [error for error in errors if error.kind in TRANSIENT]
+    lead = min(passing, key=lambda error: error.retry_after or 0, default=errors[0])
+    message = " ".join(dict.fromkeys(error.message for error in errors))
+    return GatewayError(lead.kind, message, param=lead.param, retry_after=lead.retry_after)

@@ -14,7 +14,7 @@ from respgate.core.events import Event, Finish, TextDelta
 from respgate.core.model import Model
 from respgate.core.usage import Usage
 from respgate.gateway.silence import Silence
-from respgate.gateway.upstream import Upstream
+from respgate.gateway.upstream import NETWORK_ERRORS, Upstream
 from respgate.providers import adapter_for, refusals
 from respgate.providers.adapter import Decoder, HttpRequest
 
@@ -30,6 +30,7 @@ class Exchange:
         self.accepted = False  # The provider has taken the request, so it will be billed.
         self._deliver = deliver
         self._decoder: Decoder | None = None
+        self._answered = False
         self._finished = False
 
     @property
@@ -47,7 +48,7 @@ class Exchange:
         decoder = self._decoder = adapter.decoder(self.request, self.model, call)
         try:
             async with asyncio.timeout(None) as stall:
-                silence = Silence(stall_seconds, lambda: stall.reschedule(0))
+                silence = Silence(stall_seconds, lambda: _expire(stall))
                 try:
                     while call:
                         async with upstream.open(self.model.provider, self.model.format, call) as r:
@@ -57,6 +58,10 @@ class Exchange:
         except TimeoutError:
             message = f"{self.model.id} sent nothing for {stall_seconds:g} seconds."
             raise GatewayError(Kind.TIMEOUT, message) from None
+        except GatewayError as error:
+            if error.kind is not Kind.UPSTREAM and not (self._answered or self.usage):
+                self.accepted = False  # A refusal inside a 200 costs as little as any other.
+            raise
 
     async def _read(
         self, response: httpx2.Response, decoder: Decoder, silence: Silence
@@ -73,7 +78,7 @@ class Exchange:
                 if size > limits.REPLY_BYTES:
                     raise GatewayError(Kind.REFUSED, "Its reply is over the size limit.")
                 await self._pass_on(decoder.feed(data))
-        except httpx2.RequestError:
+        except NETWORK_ERRORS:
             pass  # The decoder knows whether the reply was already whole.
         await self._pass_on(decoder.end())
         if self._finished:
@@ -95,9 +100,9 @@ class Exchange:
         except (ValueError, RecursionError):
             failure = GatewayError(Kind.UPSTREAM, "Its reply could not be read.")
         if events:
-            self._finished = type(events[-1]) is Finish
+            self._answered, self._finished = True, type(events[-1]) is Finish
             await self._deliver(events)
-        if failure:
+        if failure and not self._finished:  # What follows a whole reply cannot spoil it.
             raise failure
 
     async def _echo(self) -> None:
@@ -112,3 +117,8 @@ class Exchange:
             input=tokens.estimate(self.request), output=len(text) // tokens.CHARS_PER_TOKEN
         )
         await self._deliver([Finish("stop", usage)])
+
+
+def _expire(timeout: asyncio.Timeout) -> None:
+    if not timeout.expired():
+        timeout.reschedule(0)

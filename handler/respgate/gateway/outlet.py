@@ -1,6 +1,7 @@
 """Carries the emitter's events to a streaming client, and keeps the line alive."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable
 
 from respgate.gateway.silence import Silence
@@ -10,29 +11,64 @@ from respgate.responses.emitter import Emitter
 Write = Callable[[bytes, bool], Awaitable[None]]
 
 
+class ClientGoneError(Exception):
+    """The client has left, or has stopped reading."""
+
+
 class Outlet:
+    """One write at a time: the turn waits for a heartbeat, and a heartbeat yields to the turn."""
+
     def __init__(self, emitter: Emitter, write: Write, heartbeat_seconds: float) -> None:
         self.opened = False  # From then on an error can no longer be an HTTP status.
+        # It stays set if a write fails or is cancelled. Events are then lost, and none may follow.
+        self._writing = False
         self._emitter = emitter
         self._write = write
-        self._lock = asyncio.Lock()
         self._beat: asyncio.Task[None] | None = None
         # Codex's idle timer is reset only by an event with data, never by an SSE comment.
         self._silence = Silence(heartbeat_seconds, self._heartbeat)
 
-    async def flush(self, *, last: bool = False) -> None:
-        if last:
-            self.stop()
-        async with self._lock:
-            self.opened = True
-            self._silence.touch()
-            await self._write(self._emitter.drain(), last)
+    @property
+    def is_jammed(self) -> bool:
+        """Between the turn's own writes: whether one was cut short."""
+        return self._writing and not self._beat
 
-    def stop(self) -> None:
+    async def flush(self, *, last: bool = False) -> None:
+        while self._beat:
+            await self._beat
+        await self._send(last)
+
+    async def quiet(self) -> None:
+        """Ends the heartbeats, so that none can take the terminal event or open the stream."""
+        self._silence.stop()
+        if self._beat:
+            await self._beat
+
+    def close(self) -> None:
         self._silence.stop()
         if self._beat:
             self._beat.cancel()
 
+    async def _send(self, last: bool) -> None:
+        if self._writing:
+            raise ClientGoneError
+        data = self._emitter.drain()
+        self.opened = self._writing = True
+        self._silence.touch()
+        try:
+            await self._write(data, last)
+        except OSError:
+            raise ClientGoneError from None
+        self._writing = False
+
     def _heartbeat(self) -> None:
-        if not self._lock.locked():
-            self._beat = asyncio.create_task(self.flush())
+        if not (self._writing or self._beat):
+            self._beat = asyncio.create_task(self._pulse())
+            self._beat.add_done_callback(self._forget)
+
+    async def _pulse(self) -> None:
+        with contextlib.suppress(ClientGoneError):  # The turn's next write meets it too.
+            await self._send(last=False)
+
+    def _forget(self, _: object) -> None:
+        self._beat = None

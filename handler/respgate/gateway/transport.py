@@ -1,4 +1,4 @@
-"""aiohttp under the httpx2 client. It reads a stream for a fraction of the CPU."""
+"""aiohttp as an httpx2 transport. It reads a stream for a fraction of the CPU."""
 
 import ssl
 from collections.abc import AsyncIterator
@@ -6,6 +6,11 @@ from collections.abc import AsyncIterator
 import aiohttp
 import httpx2
 import yarl
+
+from respgate.core.errors import misconfigured
+from respgate.gateway.upstream import BAD_TRUST
+
+_HEADER_BYTES = 2**16  # aiohttp's own limit is less than some services send, or httpx2 takes.
 
 
 class AiohttpTransport(httpx2.AsyncBaseTransport):
@@ -16,11 +21,15 @@ class AiohttpTransport(httpx2.AsyncBaseTransport):
             timeout=aiohttp.ClientTimeout(connect=connect_seconds),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
+            max_field_size=_HEADER_BYTES,
         )
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         if self._tls is None and request.url.scheme == "https":
-            self._tls = httpx2.create_ssl_context()  # The same trust as the default transport.
+            try:
+                self._tls = httpx2.create_ssl_context()  # The same trust as the default transport.
+            except OSError:
+                raise misconfigured(BAD_TRUST) from None
         try:
             reply = await self._session.request(
                 request.method,
@@ -49,6 +58,9 @@ class _Download(httpx2.AsyncByteStream):
             while data := await self._reply.content.readany():
                 yield data
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
+            # aiohttp raises ahead of the bytes that it still holds, which may end the reply.
+            if data := self._reply.content._read_nowait(-1):
+                yield data
             raise httpx2.ReadError(type(error).__name__) from error
 
     async def aclose(self) -> None:

@@ -1,11 +1,13 @@
 """The one HTTP client for all providers. It adds credentials, and keeps them out of errors."""
 
 import asyncio
+import contextlib
+import functools
 import re
 import secrets
+import ssl
 import urllib.request
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +15,7 @@ import httpx2
 import msgspec
 
 from respgate.core import limits
-from respgate.core.errors import GatewayError, Kind
+from respgate.core.errors import GatewayError, Kind, misconfigured
 from respgate.core.model import Format, Provider
 from respgate.providers import adapter_for
 from respgate.providers.adapter import HttpRequest
@@ -26,6 +28,8 @@ HOPS_HEADER = "x-respgate-hops"
 inbound_hops: ContextVar[tuple[str, ...]] = ContextVar("inbound_hops", default=())
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 50  # Under the usual 60 s after which a load balancer drops a connection.
+NETWORK_ERRORS = (httpx2.RequestError, ssl.SSLError)  # httpx2 lets the second through mid-reply.
+BAD_TRUST = "SSL_CERT_FILE does not name a file of certificates."
 _ERROR_BYTES = 2**16
 _KEY_LIKE = re.compile(r"\b(sk-|gsk_|xai-|AIza|ABSK|bedrock-api-key-)[\w*.+/=-]{8,}")
 _ADVICE = {
@@ -38,31 +42,33 @@ class Upstream:
     def __init__(self, *, fast_transport: bool) -> None:
         self.id = secrets.token_hex(6)
         self._fast_transport = fast_transport
-        self._client: httpx2.AsyncClient | None = None
+        self._pool: httpx2.AsyncClient | httpx2.AsyncBaseTransport | None = None
+        self._send: Callable[[httpx2.Request], Awaitable[httpx2.Response]] | None = None
         self._signers: dict[str, Signer] = {}
         self._env: Mapping[str, str] = {}
 
     def use_settings(self, env: Mapping[str, str]) -> None:
         self._env, self._signers = env, {}
 
-    @asynccontextmanager
+    @contextlib.asynccontextmanager
     async def open(
         self, provider: Provider, wire_format: Format, call: HttpRequest
     ) -> AsyncIterator[httpx2.Response]:
         """A successful reply whose body is still to be read. Every failure is a GatewayError."""
+        request = None
         try:
             request = await self._request(provider, call)
-            response = await self._http().send(request, stream=True)
+            response = await (self._send or self._connect())(request)
             try:
                 if response.status_code >= 300:
                     raise await self._refusal(wire_format, response)
                 yield response
             finally:
                 await response.aclose()
-        except (httpx2.RequestError, httpx2.InvalidURL) as error:
-            raise _named(provider, _network_error(error)) from None
+        except (*NETWORK_ERRORS, httpx2.InvalidURL) as error:
+            raise _named(provider, request, _network_error(error)) from None
         except GatewayError as error:
-            raise _named(provider, error) from None
+            raise _named(provider, request, error) from None
 
     async def fetch(self, provider: Provider, call: HttpRequest) -> Any:
         async with self.open(provider, provider.format, call) as response:
@@ -72,23 +78,29 @@ class Upstream:
                 raise GatewayError(Kind.UPSTREAM, "Its reply is not JSON.") from None
 
     async def close(self) -> None:
-        if self._client:
-            await self._client.aclose()
+        if self._pool:
+            await self._pool.aclose()
 
-    def _http(self) -> httpx2.AsyncClient:
-        if self._client is None:
-            transport = None
-            if self._fast_transport and not urllib.request.getproxies().keys() - {"no"}:
-                from respgate.gateway.transport import AiohttpTransport
+    def _connect(self) -> Callable[[httpx2.Request], Awaitable[httpx2.Response]]:
+        """Neither way follows a redirect, so a key cannot be led to another host."""
+        proxies = urllib.request.getproxies().keys() & {"http", "https", "all"}
+        if self._fast_transport and not proxies:
+            from respgate.gateway.transport import AiohttpTransport
 
-                transport = AiohttpTransport(CONNECT_SECONDS, IDLE_SECONDS)
-            # Redirects are never followed, so a key cannot be led to another host.
-            self._client = httpx2.AsyncClient(
-                transport=transport,
+            self._pool = AiohttpTransport(CONNECT_SECONDS, IDLE_SECONDS)
+            self._send = self._pool.handle_async_request
+            return self._send
+        try:
+            self._pool = httpx2.AsyncClient(
                 limits=httpx2.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS),
                 timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
             )
-        return self._client
+        except OSError:
+            raise misconfigured(BAD_TRUST) from None
+        except (ImportError, ValueError, httpx2.InvalidURL):
+            raise misconfigured("A proxy variable must hold an http:// or https:// URL.") from None
+        self._send = functools.partial(self._pool.send, stream=True)
+        return self._send
 
     async def _request(self, provider: Provider, call: HttpRequest) -> httpx2.Request:
         method = "GET" if call.body is None else "POST"
@@ -119,7 +131,9 @@ class Upstream:
         if response.status_code < 400:
             message = "It answered with a redirect, which is not followed. Correct its base URL."
             return GatewayError(Kind.REFUSED, message)
-        body = await read(response, _ERROR_BYTES)
+        body = b""
+        with contextlib.suppress(*NETWORK_ERRORS):  # The status alone still says enough.
+            body = await read(response, _ERROR_BYTES)
         return adapter_for(wire_format).classify(response.status_code, response.headers, body)
 
 
@@ -137,16 +151,22 @@ def _network_error(error: Exception) -> GatewayError:
     # The library's own text is left out: it can quote the request's headers.
     if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
         if "CERTIFICATE" in str(error).upper():
-            return GatewayError(Kind.REFUSED, "Its TLS certificate could not be verified.")
+            message = "Its TLS certificate is not trusted. For a private CA, set SSL_CERT_FILE."
+            return GatewayError(Kind.REFUSED, message)
         return GatewayError(Kind.UPSTREAM, "It could not be reached. Check its base URL.")
+    if isinstance(error, httpx2.ProxyError):
+        return GatewayError(Kind.UPSTREAM, "The proxy would not connect to it. Check HTTPS_PROXY.")
     if isinstance(error, httpx2.InvalidURL):
         return GatewayError(Kind.REFUSED, "The model's name cannot be part of a URL.")
     return GatewayError(Kind.UPSTREAM, "The connection broke before the reply was whole.")
 
 
-def _named(provider: Provider, error: GatewayError) -> GatewayError:
+def _named(provider: Provider, request: httpx2.Request | None, error: GatewayError) -> GatewayError:
     message = error.message
-    for secret in (provider.key, *(value for _, value in provider.headers if len(value) > 11)):
+    # AWS quotes the signed request, session token and all, when it disagrees with a signature.
+    session = request and request.headers.get("x-amz-security-token")
+    own = (value.removeprefix("Bearer ") for _, value in provider.headers if len(value) > 11)
+    for secret in (provider.key, session, *own):
         if secret and len(secret) > 3:
             message = message.replace(secret, "[key]")
     who = f"The provider {provider.name} {_ADVICE.get(error.kind, 'failed')}"

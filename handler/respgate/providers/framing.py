@@ -32,6 +32,7 @@ class SseData:
     def __init__(self) -> None:
         self._lines = Lines()
         self._data = b""
+        self._more = bytearray()  # The event's later lines. Adding to `_data` would be quadratic.
 
     def feed(self, data: bytes) -> list[bytes]:
         events = []
@@ -39,11 +40,14 @@ class SseData:
         for line in self._lines.feed(data):
             if line[:5] == b"data:":
                 if pending:
-                    pending = b"".join((pending, b"\n", line[5:]))
-                    check_event_size(len(pending))
+                    self._more += b"\n" + line[5:]
+                    check_event_size(len(pending) + len(self._more))
                 else:
                     pending = line[5:]
             elif pending and (not line or line == b"\r"):
+                if self._more:
+                    pending += self._more
+                    self._more.clear()
                 if not pending.isspace():
                     events.append(pending)
                 pending = b""

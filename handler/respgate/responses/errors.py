@@ -60,6 +60,8 @@ def as_http(error: GatewayError, *, codex: bool) -> HttpError:
     status, code, event_code = _TABLE[error.kind]
     if codex and status != 401 and event_code in (_STOP, _COMPACT):
         status, code = 400, event_code
+    elif codex and (status in (429, 500) or error.kind is Kind.OVERLOADED):
+        status, code = 503, event_code  # So that it tries again, and then shows the message.
     headers = {"www-authenticate": "Bearer"} if status == 401 else {}
     if event_code == _STOP:
         headers["x-should-retry"] = "false"  # OpenAI's SDKs would retry a 429 or a 5xx.

@@ -27,6 +27,8 @@ async def read_body(receive: Receive, headers: dict[str, str]) -> bytes:
     if encoding != "identity":
         body = _decompress(body, encoding)
         _check(len(body))
+    if len(body) > limits.VALUES and limits.values_in(body) > limits.VALUES:
+        raise GatewayError(Kind.TOO_LARGE, f"The body holds over {limits.VALUES:,} JSON values.")
     return body
 
 

@@ -8,12 +8,13 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from respgate.core.errors import GatewayError, Kind, invalid
+from respgate.gateway.admission import Inbound
 from respgate.gateway.faults import as_gateway_error
 from respgate.gateway.runtime import Runtime
 from respgate.gateway.service import Gateway
-from respgate.gateway.turn import Inbound
 from respgate.gateway.upstream import HOPS_HEADER, inbound_hops
 from respgate.responses import errors
+from respgate.web.dashboard.files import PUBLIC
 from respgate.web.replies import json_reply
 
 _MOST_HOPS = 3  # Lambda instances cannot recognise each other, so a loop there ends by count.
@@ -51,6 +52,9 @@ class Door:
         try:
             if reply := self._answer_at_once(path, headers):
                 await reply(scope, receive, send)
+                return
+            if path in PUBLIC:
+                await self._app(scope, receive, send)
                 return
             runtime = await self._gateway.runtime()
             scheme, _, token = headers.get("authorization", "").strip().partition(" ")

@@ -1,0 +1,47 @@
+"""Whether a turn may go to a model at all, and to which."""
+
+from msgspec import Struct
+
+from respgate.catalog.routing import Target
+from respgate.core.errors import GatewayError, Kind
+from respgate.gateway.runtime import Runtime
+from respgate.responses.translate import Translated
+from respgate.state.keys import Caller
+
+_SOFT_LIMIT = 2 / 3  # Of the platform's request limit: room for a few more screenshots.
+
+
+class Inbound(Struct, frozen=True):
+    """What is known of a request besides its body."""
+
+    caller: Caller
+    request_id: str
+    codex: bool = False
+    codex_compacting: bool = False
+    deadline: float | None = None  # Seconds since the epoch.
+
+
+async def admit(runtime: Runtime, caller: Caller, name: str | None) -> tuple[Target, ...]:
+    targets = runtime.allowed(caller, name)
+    await runtime.ledger.check(caller, runtime.caps)
+    await runtime.catalog.metadata.ready(target.provider for target in targets)
+    if not runtime.caps.apply_to(caller):
+        return targets
+    if priced := tuple(t for t in targets if runtime.catalog.describe(t).price):
+        return priced
+    model = runtime.catalog.describe(targets[0]).model.id
+    raise GatewayError(
+        Kind.FORBIDDEN,
+        f"A spending cap applies, and the price of {model} is unknown. "
+        f'Set `price` under [models."{model}"] in respgate.toml.',
+        param="model",
+    )
+
+
+def check_size(size: int, limit: int | None, inbound: Inbound, translated: Translated) -> None:
+    """Makes Codex compact while its requests still get through the platform."""
+    if not (limit and inbound.codex and size > limit * _SOFT_LIMIT):
+        return
+    can_shrink = any(message.role == "assistant" for message in translated.request.messages)
+    if can_shrink and not (inbound.codex_compacting or translated.compacts):
+        raise GatewayError(Kind.OVERFLOW, "The thread is near the request size limit.")

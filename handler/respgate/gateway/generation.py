@@ -1,0 +1,107 @@
+"""Gets one whole reply into the emitter, in as many attempts as it takes, and bills each."""
+
+import asyncio
+import time
+
+from msgspec.structs import replace
+
+from respgate.core import tokens, window
+from respgate.core.answer import Referee
+from respgate.core.conversation import Json
+from respgate.core.errors import GatewayError, Kind
+from respgate.core.events import Event
+from respgate.core.fit import fit
+from respgate.core.usage import Usage
+from respgate.gateway.attempts import Attempts
+from respgate.gateway.exchange import Exchange
+from respgate.gateway.meter import Meter
+from respgate.gateway.outlet import ClientGoneError, Outlet
+from respgate.gateway.runtime import Runtime
+from respgate.responses.emitter import Emitter
+
+
+class Generation:
+    def __init__(
+        self,
+        runtime: Runtime,
+        meter: Meter,
+        emitter: Emitter,
+        outlet: Outlet | None,
+        *,
+        codex: bool,
+    ) -> None:
+        self._runtime = runtime
+        self._meter = meter
+        self._emitter = emitter
+        self._outlet = outlet
+        self._codex = codex
+
+    async def run(self, attempts: Attempts, size: int, deadline: float) -> Json:
+        """The settled response. `size` is the history's, in bytes."""
+        emitter = self._emitter
+        while True:
+            try:
+                response = await self._attempt(attempts, size)
+            except GatewayError as error:
+                if self._outlet and self._outlet.is_jammed:  # The stall was the client's.
+                    raise ClientGoneError from None
+                if not emitter.can_restart:
+                    attempts.failed(error)
+                    raise
+                # At once, or a heartbeat during the wait would send the failed reply's events.
+                self._begin(attempts)
+                await attempts.recover(error, deadline)
+            else:
+                attempts.succeeded()
+                return response
+
+    def _begin(self, attempts: Attempts) -> None:
+        assert self._meter.described
+        origin = self._meter.described.model.origin
+        marked = attempts.must_mark(origin)
+        self._emitter.begin(attempts.target.label, origin, reset=attempts.reset, marked=marked)
+
+    async def _attempt(self, attempts: Attempts, size: int) -> Json:
+        runtime, meter, emitter, outlet = self._runtime, self._meter, self._emitter, self._outlet
+        described = meter.described = attempts.describe()
+        meter.attempts, meter.failover = attempts.count, attempts.failed_over
+        self._begin(attempts)
+        fitted = fit(attempts.request, described.model, meter.notices)
+        fitted, model = window.check(fitted, described.model, size, meter.notices)
+        referee = Referee(attempts.request, fitted, meter.notices)
+
+        async def deliver(events: list[Event]) -> None:
+            meter.output_began()
+            emitter.feed(referee.filter(events))
+            if outlet and emitter.has_news and not emitter.finish:
+                await outlet.flush()
+
+        exchange = Exchange(fitted, model, deliver)
+        try:
+            await exchange.run(runtime.upstream, runtime.limits.stall_seconds, meter.notices)
+        except asyncio.CancelledError:
+            exchange.accepted = True  # The provider has most likely started on it.
+            raise
+        finally:
+            usage = self._bill(exchange)
+        if self._codex and emitter.finish and emitter.finish.reason == "filter":
+            # Codex would send it five more times, and then blame the connection.
+            raise GatewayError(Kind.FILTERED, f"{model.id} stopped: its content filter objected.")
+        return emitter.settle(usage, int(time.time()))
+
+    def _bill(self, exchange: Exchange) -> Usage:
+        emitter = self._emitter
+        usage = emitter.finish.usage if emitter.finish else None
+        if usage:
+            self._meter.bill(usage, estimated=False)
+            return usage
+        if not (exchange.accepted or emitter.finish):
+            return Usage()
+        known = exchange.usage or Usage()
+        usage = replace(
+            known,
+            input=known.input or tokens.estimate(exchange.request),
+            output=max(known.output, -(-emitter.characters // tokens.CHARS_PER_TOKEN)),
+        )
+        self._meter.bill(usage, estimated=True)
+        return usage
