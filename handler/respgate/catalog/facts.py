@@ -1,27 +1,34 @@
-"""Lays what is known of a model in order: format, provider, family, metadata, the user."""
+"""Lays what is known of a model in order: price list, provider, family, metadata, the user."""
 
+import time
 from typing import Any, get_args
 
 import msgspec
 from msgspec import Struct
 
+from respgate.catalog import prices
 from respgate.catalog.config import CatalogConfig
 from respgate.catalog.providers import TOML
 from respgate.catalog.shipped import presets, rules
 from respgate.core.conversation import EFFORTS, Json
 from respgate.core.errors import misconfigured
 from respgate.core.model import Facts, Format, Model, Provider
-from respgate.core.price import Price
+from respgate.core.price import Period, Price, in_force
 from respgate.core.spelling import suggestion
 from respgate.providers import adapter_for
 
 SHIPPED, METADATA, LEARNED = "shipped table", "provider", "provider's refusal"
+PRICE_LIST, OWN_SERVER = "genai-prices", "your own server"
 
 
 class Described(Struct, frozen=True):
     model: Model[Any]
-    price: Price | None
+    price: Price | None  # As it stood when the model was described. None is unknown.
     sources: dict[str, str]  # Where each stated fact, and the price, came from.
+    periods: tuple[Period, ...] = ()  # For a price that goes by the date or the hour.
+
+    def price_at(self, moment: float) -> Price | None:
+        return (in_force(self.periods, moment) if self.periods else None) or self.price
 
 
 def describe(
@@ -32,7 +39,9 @@ def describe(
     formats = [provider.format, *(rule.format for rule in family), override.get("format")]
     wire_format: Format = [wire_format for wire_format in formats if wire_format][-1]
     entry = config.providers.get(provider.name)
+    listed = prices.listed(provider, name)
     layers = [
+        (PRICE_LIST, {"window": listed.window} if listed and listed.window else {}),
         (SHIPPED, presets()[provider.dialect].facts),
         *((SHIPPED, r.facts) for r in family if not r.formats or wire_format in r.formats),
         (METADATA, metadata),
@@ -44,7 +53,12 @@ def describe(
     sources = {fact: source for source, layer in layers for fact in layer}
     facts = msgspec.convert(merged, adapter_for(wire_format).facts_type)
     price = msgspec.convert(override.get("price"), Price | None)
-    return Described(Model(provider, name, wire_format, facts), price, sources)
+    model = Model(provider, name, wire_format, facts)
+    if listed and (current := in_force(listed.periods, time.time())):
+        return Described(model, current, sources | {"price": PRICE_LIST}, listed.periods)
+    if price is None and prices.is_free(provider, name, metadata):
+        return Described(model, Price(0, 0), sources | {"price": OWN_SERVER})
+    return Described(model, price, sources)
 
 
 def is_sound(metadata: Json, provider: Provider) -> bool:
