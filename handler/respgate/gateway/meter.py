@@ -1,6 +1,5 @@
 """Adds up what a turn costs, and writes its one log record and its usage record."""
 
-import asyncio
 import logging
 import time
 
@@ -8,7 +7,7 @@ from msgspec.structs import replace
 
 from respgate.catalog.facts import Described
 from respgate.core.conversation import Notices
-from respgate.core.errors import GatewayError, Kind
+from respgate.core.errors import Kind
 from respgate.core.usage import Outcome, TurnRecord, Usage
 from respgate.gateway.runtime import Runtime
 from respgate.state.keys import Caller
@@ -39,8 +38,9 @@ class Meter:
 
     def bill(self, usage: Usage, *, estimated: bool) -> None:
         """One attempt that the provider took, whether or not it ended well."""
-        price = self.described.price if self.described else None
-        cost, saving = usage.cost, None
+        price = self.described.price_at(self._started) if self.described else None
+        cost = usage.cost if usage.cost is not None and usage.cost >= 0 else None
+        saving = None
         if price:
             listed = price.cost(usage)
             uncached = replace(usage, cache_read=0, cache_write=0, cache_write_1h=0)
@@ -57,9 +57,8 @@ class Meter:
         self._closed = True
         record = self._record(outcome, error)
         try:
-            await asyncio.shield(runtime.ledger.record(record))  # Even if the client leaves.
-        except GatewayError:
-            self.notices.add("the usage record could not be stored")
+            if not await runtime.recorder.save(record, capped=runtime.caps.apply_to(self._caller)):
+                self.notices.add("the usage record could not be stored in time")
         finally:
             self._log(record)
             if runtime.host.on_turn:

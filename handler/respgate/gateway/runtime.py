@@ -12,6 +12,7 @@ from respgate.catalog.routing import Target
 from respgate.core.errors import GatewayError, Kind
 from respgate.core.usage import TurnRecord
 from respgate.gateway.attempts import Health
+from respgate.gateway.recorder import Recorder
 from respgate.gateway.upstream import Upstream
 from respgate.settings import Settings
 from respgate.state.cache import Cache
@@ -42,6 +43,7 @@ class Runtime:
         self.chains = Chains(store, limits.chain_days * _DAY)
         self.keys = Keys(store)
         self.ledger = Ledger(store, limits.usage_days * _DAY)
+        self.recorder = Recorder(self.ledger)
         metadata = Metadata(upstream.fetch, Cache(store))
         self.catalog = Catalog(settings.routes, settings.config, metadata)
         self.health = Health()
@@ -57,15 +59,17 @@ class Runtime:
     def allowed(self, caller: Caller, name: str | None) -> tuple[Target, ...]:
         """The models behind `name` that this caller may use. Allowing an alias allows them all."""
         routes = self.settings.routes
-        targets = routes.resolve(name)
         name = name or routes.default or ""
-        if not caller.models or _matches(name, caller):
-            return targets
-        if kept := tuple(target for target in targets if _matches(target.label, caller)):
+        if not caller.models or _matches(caller, name):
+            return routes.resolve(name)
+        targets = routes.find(name)  # Not `resolve`, whose error lists every model.
+        if kept := tuple(
+            t for t in targets if _matches(caller, t.label, f"{t.provider.name}/{t.name}")
+        ):
             return kept
         message = f"This key may use only: {', '.join(caller.models)}."
         raise GatewayError(Kind.FORBIDDEN, message, param="model")
 
 
-def _matches(name: str, caller: Caller) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in caller.models)
+def _matches(caller: Caller, *names: str) -> bool:
+    return any(fnmatchcase(name, pattern) for name in names for pattern in caller.models)

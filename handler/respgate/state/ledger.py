@@ -3,6 +3,7 @@
 import hashlib
 import math
 import time
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 
 from msgspec import Struct
@@ -94,7 +95,10 @@ class Ledger:
 
     async def spend(self, key: str | None = None) -> Spend:
         """What one key name, or the whole gateway, has spent."""
-        return (await self._spends(datetime.fromtimestamp(self._clock(), UTC), key))[0]
+        return (await self.spends([key]))[0]
+
+    async def spends(self, keys: Sequence[str | None]) -> list[Spend]:
+        return await self._spends(datetime.fromtimestamp(self._clock(), UTC), *keys)
 
     async def _spends(self, now: datetime, *names: str | None) -> list[Spend]:
         keys = [_spend(now, name) for name in names]

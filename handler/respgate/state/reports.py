@@ -41,7 +41,7 @@ class Day(Struct, frozen=True, kw_only=True):
     cache_write_1h: int
     reasoning: int
     searches: int
-    cost: float | None  # Dollars; None when no turn had a price.
+    cost: float | None  # Dollars; None when all that may have cost anything is unpriced.
     cache_saving: float | None
     first_token: tuple[int, ...]  # Turns in each bucket of FIRST_TOKEN_MS.
 
@@ -97,7 +97,8 @@ def read_day(row: Row) -> Day:
     counts = row.counts
     names = ("turns", "errors", "failovers", "estimated", "unpriced", "searches", *_TOKENS)
     plain = {name: counts.get(name, 0) for name in names}
-    priced = plain["turns"] > plain["unpriced"]
+    # A refused turn costs nothing, which must not make an unpriced model look free.
+    priced = bool(counts.get("cost")) or not plain["unpriced"]
     return Day(
         day=day,
         key=key,
@@ -120,3 +121,13 @@ def first_token_quantile(days: Sequence[Day], quantile: float) -> int | None:
             return round(low + (high - low) * rank / count)
         rank -= count
     return None
+
+
+def dollars(amount: float | None) -> str:
+    """To the cent, but a small amount never looks like nothing."""
+    if amount is None:
+        return "unknown"
+    size, sign = abs(amount), "-" * (amount < 0)
+    if 0 < size < 0.0001:
+        return f"{sign}<$0.0001"
+    return f"{sign}${size:,.{4 if 0 < size < 0.01 else 2}f}"

@@ -1,0 +1,80 @@
+"""The figures behind the page. Anyone but the owner is given only their own."""
+
+import asyncio
+import re
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from respgate.core.errors import invalid
+from respgate.gateway.runtime import Runtime
+from respgate.state.keys import OWNER, Caller
+from respgate.state.overview import Standing, grouped, standings, total
+from respgate.state.reports import Day
+from respgate.web.door import Visit
+from respgate.web.replies import json_reply
+
+_MOST_DAYS = 400
+_RECENT_TURNS = 50
+
+
+async def read(request: Request) -> Response:
+    visit = Visit.of(request.scope)
+    runtime, caller = visit.runtime, visit.inbound.caller
+    count = request.query_params.get("days", "30")
+    if not (re.fullmatch(r"[1-9][0-9]{0,2}", count) and int(count) <= _MOST_DAYS):
+        raise invalid(f"`days` must be a number from 1 to {_MOST_DAYS}.", "days")
+    last = datetime.now(UTC).date()
+    dates = [last - timedelta(days=back) for back in reversed(range(int(count)))]
+    key = None if caller.is_owner else caller.name
+    rows, recent, keys, gateway = await asyncio.gather(
+        runtime.ledger.days(dates[0], last, key),
+        runtime.ledger.recent(_RECENT_TURNS, key),
+        _keys(runtime, caller),
+        _gateway(runtime, caller),
+    )
+    by_day: dict[str, list[Day]] = defaultdict(list)
+    for row in rows:
+        by_day[row.day].append(row)
+    body = {
+        "caller": caller.name,
+        "total": total("", rows),
+        "days": [
+            {"total": total(day, by_day[day]), "models": _costs(by_day[day])}
+            for day in map(str, dates)
+        ],
+        "models": grouped(rows, "model"),
+        "by_key": grouped(rows, "key"),
+        "keys": keys,
+        "gateway": gateway,
+        "recent": recent,
+    }
+    return json_reply(body, headers={"cache-control": "no-store"})
+
+
+def _costs(rows: list[Day]) -> list[tuple[str, float]]:
+    return [(model.name, model.cost) for model in grouped(rows, "model") if model.cost]
+
+
+async def _keys(runtime: Runtime, caller: Caller) -> list[Standing]:
+    callers = [OWNER, *await runtime.keys.list()] if caller.is_owner else [caller]
+    return await standings(runtime.ledger, callers)
+
+
+async def _gateway(runtime: Runtime, caller: Caller) -> Standing | None:
+    if not caller.is_owner:
+        return None
+    caps, spend = runtime.caps, await runtime.ledger.spend()
+    return Standing(
+        name="",
+        daily_usd=caps.daily_usd,
+        monthly_usd=caps.monthly_usd,
+        today=spend.today,
+        month=spend.month,
+    )
+
+
+ROUTES = [Route("/dashboard/data", read)]
