@@ -8,11 +8,11 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 
 from respgate.catalog.facts import is_sound
+from respgate.catalog.providers import is_loopback
 from respgate.core.conversation import Json
 from respgate.core.errors import GatewayError
 from respgate.core.model import Provider
@@ -23,12 +23,19 @@ from respgate.state.cache import Cache
 Listing = dict[str, Json]
 WAIT_SECONDS = 3.0  # Codex gives up on the catalog after five.
 _FRESH_SECONDS = 3600
+_KEPT_SECONDS = 7 * 86_400  # An old listing serves while a new one is fetched, or cannot be.
 _LOCAL_SECONDS = 30  # A local server's models come and go.
 _RETRY_SECONDS = 60
 _FETCH_SECONDS = 20
 _STORE_SECONDS = 1
+_MOST_TOKENS = 10**9  # Some servers write "no limit" as a number that Codex cannot read.
 
 log = logging.getLogger("respgate")
+
+
+class _Stored(msgspec.Struct, frozen=True):
+    fetched: float
+    listing: Listing
 
 
 class _Entry:
@@ -37,6 +44,11 @@ class _Entry:
         self.due = 0.0
         self.task: asyncio.Task[None] | None = None
         self.first = asyncio.Event()  # Set once there is no more point in waiting.
+
+    def adopt(self, listing: Listing, provider: Provider) -> None:
+        named = (name for name in listing if name.strip() and name.isprintable())
+        self.listing = {name: _usable(listing[name], provider) for name in named}
+        self.first.set()
 
 
 class Metadata:
@@ -76,20 +88,23 @@ class Metadata:
         return entry
 
     async def _load(self, provider: Provider, entry: _Entry) -> None:
-        is_local = urlsplit(provider.base_url).hostname in ("localhost", "127.0.0.1", "::1")
-        is_local &= provider.key is None
+        is_local = provider.key is None and is_loopback(provider.base_url)
         cache = None if is_local else self._cache
-        account = hashlib.sha256((provider.key or "").encode()).hexdigest()
+        account = hashlib.sha256(msgspec.json.encode((provider.key, provider.headers))).hexdigest()
         name = f"models 1 {provider.dialect} {provider.base_url} {account}"
-        entry.due = time.time() + _RETRY_SECONDS
+        entry.due = time.time() + (_LOCAL_SECONDS if is_local else _RETRY_SECONDS)
         try:
-            stored = await _stored(cache, name) if cache and not entry.listing else None
-            listing = stored or await self._ask(provider)
-            entry.listing = {n: f if is_sound(f, provider) else {} for n, f in listing.items()}
-            entry.due = time.time() + (_LOCAL_SECONDS if is_local else _FRESH_SECONDS)
-            entry.first.set()
-            if cache and not stored:
-                await cache.put(name, msgspec.json.encode(listing), _FRESH_SECONDS)
+            if cache and not entry.listing and (stored := await _stored(cache, name)):
+                entry.adopt(stored.listing, provider)
+                if time.time() < stored.fetched + _FRESH_SECONDS:
+                    entry.due = stored.fetched + _FRESH_SECONDS
+                    return
+            entry.adopt(await self._ask(provider), provider)
+            if entry.listing and not is_local:
+                entry.due = time.time() + _FRESH_SECONDS
+            if entry.listing and cache:
+                record = msgspec.json.encode(_Stored(time.time(), entry.listing))
+                await cache.put(name, record, _KEPT_SECONDS)
         except Exception as error:  # Any listing may be odd, and no turn should suffer for it.
             cause = error.kind if isinstance(error, GatewayError) else type(error).__name__
             log.info("metadata unavailable", extra={"provider": provider.name, "cause": cause})
@@ -102,8 +117,16 @@ class Metadata:
             return await adapter_for(provider.format).list_models(provider, fetch)
 
 
-async def _stored(cache: Cache, name: str) -> Listing | None:
+async def _stored(cache: Cache, name: str) -> _Stored | None:
     with contextlib.suppress(GatewayError, TimeoutError, msgspec.DecodeError):
         async with asyncio.timeout(_STORE_SECONDS):
-            return msgspec.json.decode(await cache.get(name) or b"{}", type=Listing)
+            return msgspec.json.decode(await cache.get(name) or b"null", type=_Stored | None)
     return None
+
+
+def _usable(facts: Json, provider: Provider) -> Json:
+    """A fact that makes no sense is dropped alone."""
+    facts = {n: v for n, v in facts.items() if type(v) is not int or v <= _MOST_TOKENS}
+    if is_sound(facts, provider):
+        return facts
+    return {name: value for name, value in facts.items() if is_sound({name: value}, provider)}

@@ -1,5 +1,6 @@
 """The models that this gateway serves, each with all that is known of it."""
 
+import itertools
 import re
 from collections.abc import Iterable
 
@@ -14,6 +15,7 @@ from respgate.core.model import Facts, Model, Provider
 from respgate.core.price import Price
 
 FEATURED_PER_PROVIDER = 12
+_DATE = re.compile(r"-20\d\d-?\d\d-?\d\d$")
 _REMEMBERED = 1_024  # Clients choose the names, so the memo is bounded.
 
 
@@ -67,8 +69,15 @@ class Catalog:
         pattern = presets()[provider.dialect].featured
         if not pattern or provider.name == INFERENCE:
             return []
-        current = [name for name in self.metadata.listing(provider) if re.search(pattern, name)]
-        return current[:FEATURED_PER_PROVIDER]
+        listing = self.metadata.listing(provider)
+        by_vendor: dict[str, list[str]] = {}
+        for name in listing:
+            undated = _DATE.sub("", name)
+            if re.search(pattern, name) and (undated == name or undated not in listing):
+                by_vendor.setdefault(name.rpartition("/")[0], []).append(name)
+        # Vendors take turns, so that the busiest on a marketplace does not fill the picker.
+        turns = itertools.zip_longest(*by_vendor.values())
+        return [name for turn in turns for name in turn if name][:FEATURED_PER_PROVIDER]
 
 
 def _stated(listing: Listing, name: str) -> Json | None:

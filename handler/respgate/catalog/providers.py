@@ -1,5 +1,6 @@
 """Which providers the settings turn on."""
 
+import ipaddress
 import re
 from collections.abc import Mapping
 from urllib.parse import urlsplit
@@ -36,11 +37,27 @@ def configure(
     return providers
 
 
-def key_variables() -> list[str]:
-    """The variable that holds each shipped provider's key."""
-    return [
-        _key_variable(name, preset) for name, preset in presets().items() if preset.base_url_env
-    ]
+def address_variables() -> dict[str, str]:
+    """Each variable that sets a provider's address, with the one that holds the key sent there."""
+    shipped = {p.base_url_env: _key_variable(n, p) for n, p in presets().items() if p.base_url_env}
+    return shipped | {"INFERENCE_BASE_URL": "INFERENCE_API_KEY"}
+
+
+def key_variables(entries: Mapping[str, ProviderEntry]) -> set[str]:
+    """Every variable that may hold a provider's key."""
+    return {*address_variables().values(), *(e.key_env for e in entries.values() if e.key_env)}
+
+
+def is_loopback(address: str) -> bool:
+    """Whether a URL, or a bare host as in OLLAMA_HOST, names this machine."""
+    try:
+        host = urlsplit(address if "://" in address else f"//{address}").hostname or "localhost"
+        if host.rstrip(".").rpartition(".")[2] == "localhost":
+            return True
+        number = ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return number.is_loopback or number.is_unspecified
 
 
 def _key_variable(name: str, preset: Preset) -> str:
@@ -57,6 +74,11 @@ def _configure(name: str, entry: ProviderEntry, values: Mapping[str, str]) -> Co
     place = f"{TOML}: providers.{name}"
     if not _NAME.fullmatch(name):
         raise misconfigured(f"{place}: a name holds only letters, digits, dots, - and _.")
+    if name in (INFERENCE, "echo"):
+        raise misconfigured(f"{place}: that name is taken. Choose another.")
+    if entry.key_env and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", entry.key_env):
+        # The value is not repeated, since it may be the key itself.
+        raise misconfigured(f"{place}.key_env must be a variable's name, such as MY_API_KEY.")
     dialect = entry.dialect or (name if name in presets() else "chat")
     if dialect not in presets():
         raise misconfigured(
@@ -65,15 +87,15 @@ def _configure(name: str, entry: ProviderEntry, values: Mapping[str, str]) -> Co
     preset, is_own = presets()[dialect], name == dialect
     # A provider's usual key and URL variables never serve another that shares its dialect.
     key_from = entry.key_env or (_key_variable(name, preset) if is_own else None)
-    url, url_from = entry.base_url, TOML if entry.base_url or entry.key_env else None
+    url, url_from = entry.base_url, TOML if entry.base_url else None
     if url is None and is_own and preset.base_url_env and preset.base_url_env in values:
-        url, url_from = values[preset.base_url_env], url_from or preset.base_url_env
+        url, url_from = values[preset.base_url_env], preset.base_url_env
     key, auth, region = _key(values, key_from), entry.auth or preset.auth, None
     if dialect == "bedrock":
         region = _region(entry, values)
         auth = auth if key else "sigv4"
         if url is None and "AWS_ENDPOINT_URL" in values:
-            url, url_from = values["AWS_ENDPOINT_URL"], url_from or "AWS_ENDPOINT_URL"
+            url, url_from = values["AWS_ENDPOINT_URL"], "AWS_ENDPOINT_URL"
     needs_key = entry.key_env or (preset.key_env and not entry.base_url and auth != "sigv4")
     if key is None and needs_key:
         raise misconfigured(f"{place} needs a key. Set {key_from or 'its key_env'}.")

@@ -35,9 +35,11 @@ class Routes:
                 raise misconfigured(f"{TOML}: the alias {alias} leads nowhere. {why}")
             self.aliases[alias] = tuple(filter(None, targets))
         if default and not self.find(default):
+            setting = _switch(default)
             raise misconfigured(
                 "INFERENCE_MODEL is set, but INFERENCE_API_KEY is missing. "
-                "For a server that needs no key, set INFERENCE_BASE_URL."
+                + (f"To reach that provider directly, set {setting}. " if setting else "")
+                + "For a server that needs no key, set INFERENCE_BASE_URL."
             )
 
     def resolve(self, name: str | None) -> tuple[Target, ...]:
@@ -76,11 +78,17 @@ class Routes:
 
     def _why_not(self, name: str) -> str:
         prefix = name.partition("/")[0]
-        preset = presets().get(prefix)
-        if "/" in name and preset and (setting := preset.key_env or preset.base_url_env):
+        if prefix not in self.providers and (setting := _switch(name)):
             return f"The provider {prefix} is off. Set {setting} to turn it on."
         return f"There is no model called {name[:200]!r}. {self._choices()}"
 
     def _choices(self) -> str:
         names = [*self.named(), *(f"{p}/MODEL" for p in self.providers if p != INFERENCE), ECHO]
         return f"Use one of: {', '.join(names)}. Aliases can be added in {TOML}."
+
+
+def _switch(name: str) -> str | None:
+    """The variable that turns on the provider of `provider/model`."""
+    prefix, slash, _ = name.partition("/")
+    preset = presets().get(prefix) if slash else None
+    return (preset.key_env or preset.base_url_env) if preset else None

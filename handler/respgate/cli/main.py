@@ -29,9 +29,21 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except GatewayError as error:
             raise click.ClickException(plain(error.message)) from None
+        except BrokenPipeError:
+            raise  # click ends quietly.
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(plain(f"{place}{error.strerror or error}.")) from None
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="respgate")
 def main() -> None:
-    """Use any model from Codex CLI and other Responses API clients."""
+    """Use any model from Codex CLI and other Responses API clients.
+
+    \b
+    On this machine:  respgate secrets set --local ANTHROPIC_API_KEY
+                      respgate codex
+    After sam deploy: respgate secrets import
+                      respgate connect
+    """

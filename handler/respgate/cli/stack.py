@@ -35,6 +35,7 @@ class Stack:
     base_url: str
     secret_arn: str
     table: str
+    parameters: dict[str, str]
 
     def __str__(self) -> str:
         return f"the stack {self.name} in {self.region}"
@@ -69,7 +70,9 @@ def find_stack(name: str, region: str | None = None) -> Stack:
             f"The stack {name} ({found['StackStatus']}) has no output {missing[0]}. "
             "It is not respgate's, or its deployment has not finished."
         )
-    return Stack(name, region, *(outputs[output] for output in _OUTPUTS))
+    parameters = {p["ParameterKey"]: p["ParameterValue"] for p in found.get("Parameters", ())}
+    base_url, secret_arn, table = (outputs[output] for output in _OUTPUTS)
+    return Stack(name, region, base_url, secret_arn, table, parameters)
 
 
 @contextlib.contextmanager

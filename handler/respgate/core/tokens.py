@@ -10,28 +10,48 @@ CHARS_PER_TOKEN = 4
 _MEDIA_TOKENS = 1_000
 
 
+def _kind(byte: int) -> int:
+    """By a character's first byte in UTF-8: a letter, a digit, CJK, or anything else."""
+    if bytes([byte]).isalpha() or 0xC3 <= byte <= 0xE1:
+        return ord("a")
+    return ord("0" if bytes([byte]).isdigit() else "c" if 0xE3 <= byte <= 0xED else " ")
+
+
+_KINDS = bytes(map(_kind, range(256)))
+_IGNORED = bytes(range(0x80, 0xC0)) + b"'_"  # A character's later bytes, and what joins words.
+
+
 def estimate(request: Request) -> int:
     """A fair guess at the prompt's size."""
     tools = [(tool.name, tool.description, tool.parameters) for tool in request.tools]
     parts = [part for message in request.messages for part in message.parts]
-    return (len(request.system) + len(msgspec.json.encode(tools))) // CHARS_PER_TOKEN + of(parts)
+    return _guess(request.system) + len(msgspec.json.encode(tools)) // CHARS_PER_TOKEN + of(parts)
 
 
 def of(parts: Iterable[Part]) -> int:
-    total = 0
-    for part in _flatten(parts):
-        total += _MEDIA_TOKENS if part is None else len(part) // CHARS_PER_TOKEN + 1
-    return total
+    return sum(_MEDIA_TOKENS if text is None else _guess(text) for text in _flatten(parts))
 
 
 def at_least(request: Request) -> int:
-    """A count that the prompt surely reaches.
+    """A count that the prompt reaches with any model's tokenizer.
 
-    Tokenizers split text at spaces first, so each word costs a token. A quarter is left as margin.
+    Tokenizers cut text where letters or digits begin, so each such run costs a token, less a
+    quarter as margin. Long runs cost by length, at rates well under those of real tokenizers.
     """
     texts = _flatten(part for message in request.messages for part in message.parts)
-    words = sum(len(text.split()) for text in (request.system, *texts) if text)
-    return words * 3 // 4
+    whole = _utf8(" ".join(filter(None, (" ", request.system, *texts))))
+    kinds = whole.translate(_KINDS, _IGNORED)
+    runs = sum(map(kinds.count, (b" a", b"0a", b" 0", b"a0")))
+    by_length = kinds.count(b"a") // 16 + kinds.count(b"0") // 4
+    return max(runs * 3 // 4, by_length) + kinds.count(b"c") // 4
+
+
+def _guess(text: str) -> int:
+    return len(text if text.isascii() else _utf8(text)) // CHARS_PER_TOKEN + 1
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode(errors="replace")
 
 
 def _flatten(parts: Iterable[Part]) -> Iterator[str | None]:

@@ -7,8 +7,6 @@ from respgate.core.conversation import Notices, Request, Result
 from respgate.core.errors import GatewayError, Kind
 from respgate.core.model import Facts, Model
 
-_LEAST_OUTPUT = 1_024  # Left to the model when our estimate says that the window is full.
-
 
 def check(
     request: Request, model: Model[Facts], size: int, notices: Notices
@@ -22,16 +20,24 @@ def check(
     if facts.window is None or size // 2 + limit < facts.window:
         return request, model
     estimate = tokens.estimate(request)
-    if estimate * 2 > facts.window and (least := tokens.at_least(request)) > facts.window:
+    least = tokens.at_least(request) if estimate * 2 > facts.window else 0
+    if least > facts.window:
         message = f"The prompt has over {least:,} tokens; {model.id} takes {facts.window:,}."
         raise GatewayError(Kind.OVERFLOW, message, param="input")
-    room = max(facts.window - estimate * 9 // 8, min(_LEAST_OUTPUT, facts.window // 4))
+    room = _room(facts.window, estimate, least)
     if limit <= room:
         return request, model
     if request.max_output:
         notices.add("max_output_tokens was lowered to fit the window")
         request = replace(request, max_output=room)
     return request, replace(model, facts=replace(facts, max_output=room))
+
+
+def _room(window: int, estimate: int, least: int) -> int:
+    """The estimate gets a margin, but in a nearly full window a usable reply matters more."""
+    with_margin = window - max(estimate * 9 // 8, least * 3 // 2)
+    usable = min(window // 16, window - max(estimate, least))
+    return max(with_margin, usable, window // 64, 1)
 
 
 def truncated(request: Request) -> Request | None:

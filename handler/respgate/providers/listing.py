@@ -3,9 +3,11 @@
 from typing import Any
 from urllib.parse import urljoin
 
+import msgspec
+
 from respgate.core.conversation import Json
 from respgate.core.model import Provider
-from respgate.providers.adapter import Fetch, HttpRequest, present
+from respgate.providers.adapter import Fetch, HttpRequest, broken_reply, present
 
 MAX_PAGES = 20
 _WINDOW_FIELDS = (
@@ -14,6 +16,7 @@ _WINDOW_FIELDS = (
     "context_length",
     "context_window",
     "max_context_length",
+    "max_input_tokens",
 )
 
 
@@ -22,14 +25,22 @@ async def list_compatible(provider: Provider, fetch: Fetch) -> dict[str, Json]:
     first = url = f"{provider.base_url}/models"
     for _ in range(MAX_PAGES):
         page = await fetch(HttpRequest(url))
-        data = page if isinstance(page, list) else _at(page, "data") or []
+        data = page if isinstance(page, list) else _at(page, "data")
+        if not isinstance(data, list):
+            raise broken_reply("its list of models cannot be read")
         entries += [entry for entry in data if isinstance(_at(entry, "id"), str)]
         following = _at(page, "links", "next")
         url = urljoin(url, following) if isinstance(following, str) else ""
         if not url.startswith(first):  # The key goes nowhere but to its provider.
             break
-    entries.sort(key=lambda entry: -(_count(entry.get("created")) or 0))
+    entries.sort(key=lambda entry: (_lacks_tools(entry), -(_count(entry.get("created")) or 0)))
     return {entry["id"]: _facts(entry) for entry in entries if _can_chat(entry)}
+
+
+def _lacks_tools(entry: Json) -> bool:
+    """Such a model cannot code, so it is the last to be offered."""
+    parameters = entry.get("supported_parameters")
+    return isinstance(parameters, list) and "tools" not in parameters
 
 
 def _can_chat(entry: Json) -> bool:
@@ -43,6 +54,7 @@ def _facts(entry: Json) -> Json:
     limits = [
         _at(entry, "top_provider", "max_completion_tokens"),
         entry.get("max_completion_tokens"),
+        entry.get("max_output_tokens"),
     ]
     facts = present(
         window=next(filter(None, map(_count, windows)), None),
@@ -63,7 +75,11 @@ def _facts(entry: Json) -> Json:
 
 
 def _count(value: Any) -> int | None:
-    return value if type(value) is int and value > 0 else None
+    """Servers also write 8192 as "8192" or 8192.0."""
+    try:
+        return max(msgspec.convert(value, int, strict=False), 0) or None
+    except msgspec.ValidationError:
+        return None
 
 
 def _at(value: Any, *path: str) -> Any:

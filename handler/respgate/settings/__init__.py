@@ -37,6 +37,8 @@ def parse(values: Mapping[str, str], toml: str | None) -> Settings:
         raise misconfigured(f"{TOKEN} may hold only printable ASCII characters.")
     if STORE not in values:
         raise misconfigured(f"{STORE} is missing.")
+    if not values[STORE].isprintable():
+        raise misconfigured(f"{STORE} holds a control character. Put a path in single quotes.")
     config = parse_config(toml or "")
     configured = providers.configure(values, config.providers)
     active = {name: entry.provider for name, entry in configured.items()}

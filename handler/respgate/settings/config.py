@@ -46,6 +46,9 @@ def parse_config(text: str) -> Config:
             raise misconfigured(
                 f'{TOML}: put quotes around the alias "{name}...", as it has a dot.'
             )
+    if isinstance(models := table.get("models"), dict):
+        for name in (n for n, facts in models.items() if not isinstance(facts, dict)):
+            raise misconfigured(f'{TOML}: models.{name} must be a table: [models."provider/name"].')
     _check(table.get("limits", {}), Limits, "limits")
     _check(table, Config, "")
     return msgspec.convert(table, Config)

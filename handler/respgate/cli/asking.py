@@ -1,0 +1,57 @@
+"""What the commands ask the user."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+import click
+
+from respgate.catalog.routing import ECHO
+from respgate.cli.tables import plain, tell
+from respgate.core.conversation import Json
+from respgate.core.errors import invalid
+from respgate.settings import files
+
+
+def ask_secrets(names: Sequence[str], place: object) -> dict[str, str]:
+    """From a hidden prompt or, in a pipe, one line of standard input each."""
+    if sys.stdin.isatty():
+        lines = [click.prompt(plain(f"{n} for {place}"), hide_input=True, err=True) for n in names]
+    else:
+        lines = files.decode(sys.stdin.buffer.read(), "Standard input").splitlines()
+    values = [_unquoted(line.strip()) for line in lines if line.strip()]
+    if len(values) != len(names) or not all(values):
+        raise invalid(
+            f"Expected one line on standard input for each of: {', '.join(names)}. "
+            "In a terminal, you are asked instead."
+        )
+    return dict(zip(names, values, strict=True))
+
+
+def usual_model(catalog: Json, earlier: Iterable[str]) -> str | None:
+    """The gateway's default, else the first earlier choice that it still serves."""
+    served = {entry["slug"] for entry in catalog["models"]} - {ECHO}
+    default: str | None = catalog["default_model"]
+    return default or next((name for name in earlier if name in served), None)
+
+
+def ask_model(catalog: Json) -> str:
+    entries = [entry for entry in catalog["models"] if entry["slug"] != ECHO]
+    names: list[str] = [entry["slug"] for entry in entries]
+    if not names:
+        raise invalid(
+            "The gateway lists no model. `respgate doctor` tells why; "
+            "or name one with --model PROVIDER/MODEL."
+        )
+    if len(names) == 1:
+        return names[0]
+    if not sys.stdin.isatty():
+        raise invalid(f"Choose a model with --model, or set INFERENCE_MODEL: {', '.join(names)}.")
+    for number, entry in enumerate(entries, 1):
+        tell(f"{number:3}. {entry['slug']}  ({entry['description']})")
+    choice: int = click.prompt("Which model", 1, type=click.IntRange(1, len(names)), err=True)
+    return names[choice - 1]
+
+
+def _unquoted(value: str) -> str:
+    """Windows' `echo "value"` keeps the quotes."""
+    return value[1:-1].strip() if value[0] == value[-1] and value[0] in "\"'" else value

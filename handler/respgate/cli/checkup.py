@@ -1,0 +1,119 @@
+"""The order of `respgate doctor`'s checks, and how their results are shown."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from respgate.cli import local, probes, remote
+from respgate.cli.client import Client
+from respgate.cli.probes import Caution
+from respgate.cli.stack import DEFAULT_STACK, find_stack
+from respgate.cli.tables import plain, progress
+from respgate.cli.vaults import StackVault
+from respgate.core.errors import GatewayError, misconfigured
+from respgate.settings import Settings, files
+
+_COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
+
+
+class Checkup:
+    """A check that fails skips only those that depend on it."""
+
+    def __init__(self, live: Sequence[str]) -> None:
+        self.failed = False
+        self._live = live
+
+    def of_this_machine(self) -> None:
+        settings = None
+        with self._check("Settings") as found:
+            settings = local.private_settings(self._live)
+            paths = dict.fromkeys(files.gather(os.environ, Path.cwd()).origins.values())
+            found.append(", ".join(["From the environment", *map(str, paths)]) + ".")
+        with self._check("Folder"):
+            if notice := local.ignored_files():
+                raise Caution(notice)
+        if settings:
+            self._keys(settings, f"{local.NEXT_STEP}, or start Ollama.", " --local")
+            with self._check("Gateway"), local.private_gateway(settings) as client:
+                self._gateway(client)
+        else:
+            self._codex(None)
+
+    def of_stack(self, name: str | None, region: str | None) -> None:
+        with self._check("Stack"):
+            with progress("Looking up the stack"):
+                vault = StackVault(find_stack(name or DEFAULT_STACK, region))
+                values = vault.read()
+            self._show("ok", "Stack", f"Found {vault}.")
+            settings = None
+            with self._check("Settings") as found:
+                settings = vault.settings(values)
+                found.append("The secret is valid.")
+            if settings:
+                self._keys(
+                    settings, "Run `respgate secrets import`.", f" --stack {vault.stack.name}"
+                )
+            buffered = vault.stack.parameters.get("InvokeMode") == "BUFFERED"
+            self._remote(Client(vault.stack.base_url, vault.token()), buffered=buffered)
+
+    def of_url(self, url: str) -> None:
+        with self._check("Gateway"):
+            self._remote(remote.reach(url, None, None))
+
+    def _remote(self, client: Client, *, buffered: bool = False) -> None:
+        with contextlib.closing(client):
+            self._gateway(client, buffered=buffered)
+            with self._check("Profile") as found:
+                found.append(probes.profile(client))
+
+    def _keys(self, settings: Settings, if_none: str, place: str) -> None:
+        with self._check("Providers"):
+            if not settings.providers:
+                raise misconfigured(f"None is set up. {if_none}")
+        with progress("Trying each provider"):
+            outcomes = probes.providers(settings, place)
+        for name, outcome in outcomes.items():
+            with self._check(name) as found:
+                if isinstance(outcome, Exception):
+                    raise outcome
+                found.append(outcome)
+
+    def _gateway(self, client: Client, *, buffered: bool = False) -> None:
+        catalog = None
+        with self._check("Catalog") as found, progress("Asking for the catalog"):
+            catalog = client.catalog()
+            found.append(probes.catalog(catalog))
+        if catalog:
+            with self._check("Streaming") as found, progress("Streaming from echo"):
+                found.append(probes.streaming(client, buffered=buffered))
+            with self._check("Store") as found, progress("Storing a response"):
+                found.append(probes.store(client))
+            for model in self._live:
+                with self._check("Live") as found, progress(f"Waiting for {model}"):
+                    found.append(probes.round_trip(client, model))
+        self._codex(catalog)
+
+    def _codex(self, catalog: dict[str, object] | None) -> None:
+        with self._check("Codex") as found, progress("Running Codex"):
+            found.append(probes.installed_codex(catalog))
+
+    @contextlib.contextmanager
+    def _check(self, subject: str) -> Iterator[list[str]]:
+        found: list[str] = []
+        try:
+            yield found
+        except Caution as caution:
+            self._show("note", subject, str(caution))
+        except GatewayError as error:
+            self.failed = True
+            self._show("FAIL", subject, error.message)
+        else:
+            for line in found:
+                self._show("ok", subject, line)
+
+    @staticmethod
+    def _show(result: str, subject: str, text: str) -> None:
+        click.echo(click.style(f"{result:5}", _COLOURS[result]) + plain(f"{subject:11} {text}"))

@@ -1,0 +1,98 @@
+"""A gateway as the commands reach it: over HTTP, whether it runs here or elsewhere."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import httpx2
+
+from respgate.catalog.providers import is_loopback
+from respgate.core.conversation import Json
+from respgate.core.errors import GatewayError, Kind, invalid
+
+_SECONDS = 30  # Enough for a cold start.
+_REPLY_SECONDS = 300  # A local model may have to load first.
+
+
+def base_url(address: str) -> str:
+    """One spelling of a gateway's address, which ends in /v1."""
+    address = address.strip()
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(address)
+        is_web = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        if is_web and not re.search(r"[\s?#@]", address) and address.isprintable():
+            return address.rstrip("/").removesuffix("/v1") + "/v1"
+    raise invalid("The URL must start with https:// or http://, and have no query or password.")
+
+
+class Client:
+    def __init__(self, url: str, token: str) -> None:
+        if not (token and token.isascii() and token.isprintable()):
+            raise invalid("The token must be one line of ASCII characters.")
+        self.url = base_url(url)
+        self.token = token
+        self._http = httpx2.Client(
+            headers={"authorization": f"Bearer {token}"},
+            timeout=_SECONDS,
+            trust_env=not is_loopback(self.url),  # A proxy cannot reach this machine's ports.
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def catalog(self, also: Iterable[str] = ()) -> Json:
+        """The body of `GET /models`, with an entry for each of `also` that the gateway serves."""
+        body = self.json("GET", "/models", params={"model": list(also)})
+        if not (isinstance(body.get("models"), list) and "default_model" in body):
+            raise self._stranger()
+        return body
+
+    def require(self, model: str) -> None:
+        """Raises the gateway's own explanation if it cannot serve `model`."""
+        self.json("GET", f"/models/{quote(model, safe='')}")
+
+    def respond(self, **request: Any) -> Json:
+        return self.json("POST", "/responses", json=request, timeout=_REPLY_SECONDS)
+
+    def stream(self, **request: Any) -> Iterator[Json]:
+        with self._open("POST", "/responses", json=request | {"stream": True}) as reply:
+            for line in reply.iter_lines():
+                if line.startswith("data: {"):
+                    yield json.loads(line.removeprefix("data: "))
+
+    def json(self, method: str, path: str, **options: Any) -> Json:
+        with self._open(method, path, **options) as reply:
+            body = json.loads(reply.read())
+        if not isinstance(body, dict):
+            raise self._stranger()
+        return body
+
+    @contextlib.contextmanager
+    def _open(self, method: str, path: str, **options: Any) -> Iterator[httpx2.Response]:
+        try:
+            with self._http.stream(method, self.url + path, **options) as reply:
+                if not reply.is_success:
+                    raise self._refusal(reply)
+                yield reply
+        except httpx2.TimeoutException:
+            raise GatewayError(Kind.TIMEOUT, f"{self.url} did not answer in time.") from None
+        except (httpx2.RequestError, httpx2.InvalidURL):
+            message = f"{self.url} cannot be reached. Check the URL, and that the gateway runs."
+            raise GatewayError(Kind.UNAVAILABLE, message) from None
+        except ValueError:
+            raise self._stranger() from None
+
+    def _refusal(self, reply: httpx2.Response) -> GatewayError:
+        if reply.status_code == 401:
+            return GatewayError(Kind.UNAUTHORIZED, f"{self.url} refused the token.")
+        try:
+            return GatewayError(Kind.REFUSED, str(json.loads(reply.read())["error"]["message"]))
+        except (ValueError, LookupError, TypeError):
+            return self._stranger(f" (HTTP {reply.status_code})")
+
+    def _stranger(self, detail: str = "") -> GatewayError:
+        message = f"{self.url} does not answer as respgate does{detail}. Check the URL."
+        return GatewayError(Kind.UPSTREAM, message)

@@ -1,0 +1,66 @@
+"""The little that respgate needs to understand of Codex's command line."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+_OPTIONS = {"-m": "--model", "-p": "--profile", "-c": "--config"}
+_WITHOUT_MODEL = {
+    *("login", "logout", "mcp", "plugin", "features", "completion", "update", "help"),
+    *("apply", "cloud", "migrate-rollouts", "migrate-nfs-db", "archive", "unarchive", "delete"),
+}
+# Codex refuses --profile with these.
+_WITHOUT_PROFILE = {"debug", "doctor", "agents", "app-server", "mcp-server", "exec-server"}
+
+
+@dataclass
+class Arguments:
+    model: str | None = None
+    profile: str | None = None
+    overrides: list[str] = field(default_factory=list)  # Each -c, with its value.
+    rest: list[str] = field(default_factory=list)
+
+    @property
+    def subcommand(self) -> str | None:
+        return next((word for word in self._own if not word.startswith("-")), None)
+
+    @property
+    def needs_model(self) -> bool:
+        asks = {"-h", "--help", "-V", "--version"}.intersection(self._own)
+        return not asks and self.subcommand not in _WITHOUT_MODEL
+
+    @property
+    def takes_profile(self) -> bool:
+        return self.subcommand not in _WITHOUT_PROFILE
+
+    @property
+    def _own(self) -> list[str]:
+        return self.rest[: self.rest.index("--")] if "--" in self.rest else self.rest
+
+
+def split(words: Sequence[str]) -> Arguments:
+    """Takes out -m, -p and -c, in each spelling, from either side of a subcommand."""
+    found, remaining = Arguments(), iter(words)
+    for word in remaining:
+        name, value = _option(word)
+        if name and value is None:
+            value = next(remaining, None)
+        if word == "--":
+            found.rest += [word, *remaining]
+        elif not name or value is None:
+            found.rest.append(word)
+        elif name == "--model":
+            found.model = value
+        elif name == "--profile":
+            found.profile = value
+        elif value.partition("=")[0].strip() == "model":
+            found.model = found.model or value.partition("=")[2].strip(" \"'")
+        else:
+            found.overrides += ["-c", value]
+    return found
+
+
+def _option(word: str) -> tuple[str | None, str | None]:
+    name, equals, value = word.partition("=")
+    if name in _OPTIONS.values():
+        return name, value if equals else None
+    return _OPTIONS.get(word[:2]), word[2:].removeprefix("=") or None

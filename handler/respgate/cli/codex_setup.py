@@ -1,0 +1,114 @@
+"""The installed Codex: its program, its home folder and the files there."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from respgate.core.conversation import Json
+from respgate.core.errors import misconfigured
+from respgate.settings import files
+
+PROFILE = "respgate"
+_SECONDS = 30
+
+
+def find_codex() -> str:
+    if program := shutil.which("codex"):
+        return program
+    raise misconfigured("Codex is not installed. Install it with `npm install -g @openai/codex`.")
+
+
+def codex_home() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser().absolute()
+
+
+def profile_file(name: str) -> Path:
+    return codex_home() / f"{name}.config.toml"
+
+
+def read_document(path: Path) -> tomlkit.TOMLDocument:
+    try:
+        return tomlkit.parse(files.read_text(path) if path.is_file() else "")
+    except TOMLKitError as error:
+        raise misconfigured(f"{path} is not valid TOML: {error}.") from None
+
+
+def user_config() -> Json:
+    return read_document(codex_home() / "config.toml").unwrap()
+
+
+def lookup(config: Mapping[str, Any], *path: str) -> Any:
+    value: Any = config
+    for name in path:
+        value = value.get(name) if isinstance(value, Mapping) else None
+    return value
+
+
+def named(key: str, configs: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The text that each config has under `key`."""
+    return [str(config[key]) for config in configs if isinstance(config.get(key), str)]
+
+
+def provider_id(configs: Iterable[Json], otherwise: str) -> str:
+    """Codex merges tables of one name, so the user's own, with its own token, would spoil ours."""
+    taken = any(lookup(config, "model_providers", PROFILE) for config in configs)
+    return otherwise if taken else PROFILE
+
+
+def review_override(configs: Iterable[Json], catalog: Json, model: str) -> Json:
+    """Keeps /review working when the user's choice for it is one that the gateway cannot serve."""
+    served = {entry["slug"] for entry in catalog["models"]}
+    chosen = named("review_model", configs)[:1]
+    return {"review_model": model} if set(chosen) - served else {}
+
+
+def write_catalog(path: Path, entries: list[Json]) -> None:
+    files.write_private(path, json.dumps({"models": entries}))
+
+
+def as_arguments(overrides: Json) -> list[str]:
+    def inline(value: Any) -> str:
+        if isinstance(value, dict):
+            pairs = (f"{inline(key)} = {inline(item)}" for key, item in value.items())
+            return f"{{{', '.join(pairs)}}}"
+        return str(tomlkit.item(value).as_string())
+
+    return [word for key, value in overrides.items() for word in ("-c", f"{key}={inline(value)}")]
+
+
+def ask_codex(*arguments: str) -> str:
+    """What Codex prints, run away from the user's own settings."""
+    command = [find_codex(), *arguments]
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        try:
+            done = subprocess.run(
+                command,
+                cwd=home,
+                env={**os.environ, "CODEX_HOME": home},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise misconfigured(f"{command[0]} did not answer in {_SECONDS} seconds.") from None
+    if done.returncode:
+        reason = done.stderr.strip()[-300:]
+        raise misconfigured(f"Codex failed: {reason} Try `npm install -g @openai/codex@latest`.")
+    return done.stdout
+
+
+def codex_models(*arguments: str) -> list[Json]:
+    try:
+        return list(json.loads(ask_codex("debug", "models", *arguments))["models"])
+    except (ValueError, LookupError, TypeError):
+        raise misconfigured("This Codex does not print its catalog. Update it.") from None

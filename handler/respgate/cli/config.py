@@ -1,0 +1,108 @@
+"""`respgate config`"""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from respgate.cli.stack import DEFAULT_STACK, find_stack, stack_options
+from respgate.cli.tables import progress, tell
+from respgate.core.errors import invalid
+
+if TYPE_CHECKING:
+    from respgate.cli.vaults import StackVault
+
+_file = click.argument(
+    "file", required=False, type=click.Path(True, dir_okay=False, path_type=Path)
+)
+
+
+@click.group()
+def command() -> None:
+    """Check respgate.toml, or push it to a deployed stack.
+
+    FILE is by default respgate.toml in this folder, else the one in your config folder. The stack
+    is `respgate` unless --stack names another. No redeployment is needed.
+    """
+
+
+@command.command()
+@_file
+@stack_options
+def check(file: Path | None, stack: str | None, region: str | None) -> None:
+    """Check the file against this machine's keys, or with --stack against a stack's."""
+    from respgate.settings import CONFIG_KEY, STORE, TOKEN, files, parse
+
+    path = file or _usual_file()
+    text = files.read_text(path)
+    if stack or region:
+        vault = _vault(stack, region)
+        settings = vault.settings(vault.read() | {CONFIG_KEY: text})
+    else:
+        values = files.gather(os.environ, Path.cwd()).values
+        settings = parse({TOKEN: "unused", STORE: "unused"} | values, text)
+    providers, aliases = (
+        ", ".join(n) or "none" for n in (settings.providers, settings.config.aliases)
+    )
+    tell(f"{path} is valid. Providers: {providers}. Aliases: {aliases}.")
+
+
+@command.command()
+@_file
+@stack_options
+def push(file: Path | None, stack: str | None, region: str | None) -> None:
+    """Check the file, then make it the stack's."""
+    from respgate.catalog.providers import is_loopback
+    from respgate.settings import CONFIG_KEY, files
+    from respgate.settings.config import parse_config
+
+    path = file or _usual_file()
+    text = files.read_text(path)
+    entries = parse_config(text).providers
+    if not file and not files.is_trusted(os.environ, path.parent):
+        for name in (name for name, entry in entries.items() if entry.base_url or entry.key_env):
+            raise invalid(files.distrust(path.parent, f"the address or key of {name}"))
+    vault = _vault(stack, region)
+    vault.change({CONFIG_KEY: text})
+    tell(f"Pushed {path} to {vault}. {vault.arrival}")
+    for name, entry in entries.items():
+        if entry.base_url and is_loopback(entry.base_url):
+            tell(f"Warning: {name} is on this machine, which the stack cannot reach.")
+
+
+@command.command()
+@stack_options
+def show(stack: str | None, region: str | None) -> None:
+    """Print the stack's respgate.toml."""
+    vault = _vault(stack, region)
+    if text := vault.toml():
+        click.echo(text, nl=not text.endswith("\n"))
+    else:
+        tell(f"There is no respgate.toml in {vault}.")
+
+
+@command.command()
+@stack_options
+def remove(stack: str | None, region: str | None) -> None:
+    """Remove the stack's respgate.toml."""
+    from respgate.settings import CONFIG_KEY
+
+    vault = _vault(stack, region)
+    vault.change({CONFIG_KEY: None})
+    tell(f"There is now no {CONFIG_KEY} in {vault}. {vault.arrival}")
+
+
+def _vault(stack: str | None, region: str | None) -> "StackVault":
+    from respgate.cli.vaults import StackVault
+
+    with progress("Looking up the stack"):
+        return StackVault(find_stack(stack or DEFAULT_STACK, region))
+
+
+def _usual_file() -> Path:
+    from respgate.settings import CONFIG_KEY, files
+
+    if path := files.gather(os.environ, Path.cwd()).origins.get(CONFIG_KEY):
+        return path
+    raise invalid(f"There is no {CONFIG_KEY} here or in {files.config_folder(os.environ)}.")

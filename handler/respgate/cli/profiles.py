@@ -1,0 +1,90 @@
+"""The files that `respgate connect` writes. Whatever else the user or Codex put in them stays."""
+
+import shlex
+from pathlib import Path
+from urllib.parse import urlencode
+
+import tomlkit
+
+from respgate.cli import codex_setup as codex
+from respgate.cli.asking import ask_model, usual_model
+from respgate.cli.client import Client
+from respgate.cli.tables import progress, tell
+from respgate.core.conversation import Json
+from respgate.core.errors import invalid
+from respgate.settings import files
+
+_HEADING = "# Written by `respgate connect`. It holds the gateway's token: keep it private.\n"
+_OTHER_AUTH = ("env_key", "auth", "requires_openai_auth")
+
+
+def write_profile(client: Client, model: str | None) -> None:
+    path, base = codex.profile_file(codex.PROFILE), codex.user_config()
+    document = _open(path)
+    model, catalog = _choose(client, model, [document, base], codex.named("review_model", [base]))
+    document.update(codex.review_override([document, base], catalog, model))
+    if "model_catalog_json" in base:  # That file would win over the gateway's catalog.
+        snapshot = path.with_name("respgate.catalog.json")
+        codex.write_catalog(snapshot, catalog["models"])
+        document["model_catalog_json"] = str(snapshot)
+    _save(path, document, client, model, codex.provider_id([base], "respgate-connect"))
+    if codex.lookup(base, "profiles", codex.PROFILE) is not None:
+        tell(f"Warning: Codex will refuse it until config.toml has no [profiles.{codex.PROFILE}].")
+    tell(f"Next: codex -p {codex.PROFILE}")
+
+
+def write_home(client: Client, model: str | None, folder: Path) -> None:
+    path = folder / "config.toml"
+    if path.exists() and _HEADING not in files.read_text(path):
+        raise invalid(f"{path} is not respgate's, so it was left alone. Choose another folder.")
+    document, bundled = _open(path), codex.codex_models("--bundled")
+    model, catalog = _choose(client, model, [document], [entry["slug"] for entry in bundled])
+    codex.write_catalog(folder / "catalog.json", merged(catalog["models"], bundled))
+    document["model_catalog_json"] = "catalog.json"
+    _save(path, document, client, model, codex.PROFILE)
+    tell(f"Next: CODEX_HOME={shlex.quote(str(folder))} codex")
+
+
+def merged(ours: list[Json], bundled: list[Json]) -> list[Json]:
+    """Our entries, then the built-in ones that the gateway cannot serve, hidden.
+
+    Those that were hidden already are Codex's own helpers, such as its approval reviewer. They
+    are left out, since Codex would call them; without them it uses the current model.
+    """
+    served = {entry["slug"] for entry in ours}
+    others = [e for e in bundled if e["slug"] not in served and e.get("visibility") == "list"]
+    hidden = {"visibility": "hide", "upgrade": None, "availability_nux": None}
+    return ours + [e | hidden | {"priority": rank} for rank, e in enumerate(others, len(ours))]
+
+
+def _open(path: Path) -> tomlkit.TOMLDocument:
+    return codex.read_document(path) if path.exists() else tomlkit.parse(_HEADING)
+
+
+def _choose(
+    client: Client, model: str | None, configs: list[Json], also: list[str]
+) -> tuple[str, Json]:
+    earlier = codex.named("model", configs)
+    with progress("Asking the gateway for its models"):
+        named = [model] if model else earlier
+        catalog = client.catalog([*named, *codex.named("review_model", configs[:1]), *also])
+    return model or usual_model(catalog, earlier) or ask_model(catalog), catalog
+
+
+def _save(
+    path: Path, document: tomlkit.TOMLDocument, client: Client, model: str, provider: str
+) -> None:
+    document.update(model=model, model_provider=provider)
+    providers = document.setdefault("model_providers", tomlkit.table(is_super_table=True))
+    table = providers.setdefault(provider, tomlkit.table())
+    for key in _OTHER_AUTH:
+        table.pop(key, None)
+    named = [("model", name) for name in (model, *codex.named("review_model", [document]))]
+    table.update(
+        name="respgate",
+        base_url=client.url,
+        model_catalog_url=f"{client.url}/models?{urlencode(list(dict.fromkeys(named)))}",
+        experimental_bearer_token=client.token,
+    )
+    files.write_private(path, tomlkit.dumps(document))
+    tell(f"Wrote {path}, for {model} at {client.url}.")

@@ -1,0 +1,175 @@
+"""`respgate secrets`"""
+
+import contextlib
+import functools
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from respgate.cli.stack import DEFAULT_STACK, find_stack, stack_options
+from respgate.cli.tables import plain, progress, tell
+from respgate.core.errors import GatewayError, invalid
+
+if TYPE_CHECKING:
+    from respgate.cli.vaults import Vault
+
+
+def _with_vault(action: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options that choose a place, and passes that place as the first argument."""
+
+    @click.option("--local", is_flag=True, help="Work on this machine, not on a stack.")
+    @stack_options
+    @functools.wraps(action)
+    def run(local: bool, stack: str | None, region: str | None, **arguments: Any) -> None:
+        from respgate.cli.vaults import LocalVault, StackVault
+
+        if local and (stack or region):
+            raise click.UsageError("Give --local or --stack, not both.")
+        try:
+            with progress("Looking up the stack"):
+                found = None if local else find_stack(stack or DEFAULT_STACK, region)
+        except GatewayError as error:
+            hint = "" if stack else " To work on this machine instead, add --local."
+            raise GatewayError(error.kind, error.message + hint) from None
+        action(StackVault(found) if found else LocalVault(), **arguments)
+
+    return run
+
+
+def _names(_: click.Context, __: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
+    if not all(re.fullmatch(r"[A-Z_][A-Z0-9_]*", name) for name in names):
+        # The argument is not repeated, since it may be a key.
+        raise click.UsageError(
+            "Give only names, such as OPENAI_API_KEY. Values come from a prompt or standard "
+            "input, so that they stay out of your shell's history."
+        )
+    return tuple(dict.fromkeys(names))
+
+
+@click.group()
+def command() -> None:
+    """Manage provider keys and the token.
+
+    Each command works on the deployed stack `respgate`, on another with --stack, or with --local
+    on the private .env in your config folder. No redeployment is needed.
+    """
+
+
+@command.command("set")
+@click.argument("names", metavar="NAME...", nargs=-1, required=True, callback=_names)
+@_with_vault
+def set_values(vault: "Vault", names: tuple[str, ...]) -> None:
+    """Set keys or other settings, from a prompt or standard input.
+
+    \b
+    respgate secrets set --local ANTHROPIC_API_KEY
+    respgate secrets set INFERENCE_API_KEY INFERENCE_MODEL
+    """
+    from respgate.catalog.providers import address_variables
+    from respgate.cli.asking import ask_secrets
+    from respgate.cli.importing import unfit_for_stack
+    from respgate.cli.vaults import StackVault
+    from respgate.core.spelling import suggestion
+    from respgate.settings import STORE, TOKEN
+
+    values = ask_secrets(names, vault)
+    for name, value in values.items():
+        if isinstance(vault, StackVault) and (reason := unfit_for_stack(name, value)):
+            raise invalid(f"{name} was not set: {reason}.")
+    vault.change(values)
+    tell(f"Saved {', '.join(names)} in {vault}. {vault.arrival}")
+    known = {*_key_names(vault.toml()), *address_variables(), TOKEN, STORE}
+    known |= {"INFERENCE_MODEL", "RESPGATE_BEDROCK"}
+    for name in (n for n in names if n not in known and not n.startswith("AWS_")):
+        tell(f"Warning: no provider uses {name} yet.{suggestion(name, known)}")
+
+
+@command.command("import")
+@click.argument("file", required=False, type=click.Path(True, dir_okay=False, path_type=Path))
+@_with_vault
+def import_values(vault: "Vault", file: Path | None) -> None:
+    """Copy provider keys and INFERENCE_* from a .env file.
+
+    FILE is by default .env in this folder, else the one in your config folder. The token, the
+    store and AWS credentials are never copied, nor this machine's addresses to a stack.
+    """
+    from respgate.cli.importing import lone_addresses, select
+    from respgate.cli.vaults import StackVault
+    from respgate.settings import CONFIG_KEY, files
+
+    usual = (folder / files.ENV_FILE for folder in (Path.cwd(), files.config_folder(os.environ)))
+    source = file or next((path for path in usual if path.is_file()), None)
+    if source is None:
+        raise invalid("There is no .env here or in your config folder. Try `respgate secrets set`.")
+    beside = source.with_name(CONFIG_KEY)
+    keys = _key_names(vault.toml()) | _key_names(
+        files.read_text(beside) if beside.is_file() else ""
+    )
+    written = files.read_env_file(source)
+    taken, left = select(written, keys, for_stack=isinstance(vault, StackVault))
+    for name, reason in left.items():
+        tell(f"Left out {name}: {reason}.")
+    if not taken:
+        raise invalid(f"{source} has nothing to import.")
+    if not file and not files.is_trusted(os.environ, source.parent):
+        for name in lone_addresses(taken, vault.read()):
+            raise invalid(files.distrust(source.parent, f"{name} without the key that goes there"))
+    vault.change(taken)
+    tell(f"Copied {', '.join(taken)} from {source} to {vault}. {vault.arrival}")
+
+
+@command.command("list")
+@_with_vault
+def list_names(vault: "Vault") -> None:
+    """List the names that are set, never their values."""
+    names = sorted(vault.read())
+    tell(f"In {vault}:" if names else f"Nothing is set in {vault}.")
+    for name in names:
+        click.echo(plain(name))
+
+
+@command.command()
+@click.argument("names", metavar="NAME...", nargs=-1, required=True, callback=_names)
+@_with_vault
+def remove(vault: "Vault", names: tuple[str, ...]) -> None:
+    """Remove keys or other settings."""
+    from respgate.core.spelling import suggestion
+
+    held = vault.read()
+    for name in (name for name in names if name not in held):
+        raise invalid(f"{name} is not set in {vault}.{suggestion(name, held) if held else ''}")
+    vault.change(dict.fromkeys(names))
+    tell(f"Removed {', '.join(names)} from {vault}. {vault.arrival}")
+
+
+@command.command()
+@_with_vault
+def rotate(vault: "Vault") -> None:
+    """Replace the gateway's token with a new one."""
+    from respgate.cli.vaults import StackVault
+    from respgate.settings import files
+
+    vault.rotate()
+    place = vault if isinstance(vault, StackVault) else files.token_file(os.environ)
+    tell(f"Saved a new token in {place}. {vault.arrival}")
+    tell("The old one stops working then. Run `respgate connect` again wherever you use Codex.")
+
+
+@command.command()
+@_with_vault
+def token(vault: "Vault") -> None:
+    """Print the gateway's token, for a client other than Codex."""
+    click.echo(vault.token())
+
+
+def _key_names(toml: str | None) -> set[str]:
+    from respgate.catalog.providers import key_variables
+    from respgate.settings.config import parse_config
+
+    with contextlib.suppress(GatewayError):  # A mistake there is `respgate config`'s to report.
+        return key_variables(parse_config(toml or "").providers)
+    return key_variables({})

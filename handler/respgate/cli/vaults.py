@@ -1,0 +1,121 @@
+"""The two places where `respgate secrets` keeps values: a stack's secret, and this machine."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from respgate.cli.stack import Stack, aws_errors
+from respgate.cli.tables import tell
+from respgate.core.aws_session import aws_client
+from respgate.core.errors import GatewayError, misconfigured
+from respgate.settings import CONFIG_KEY, STORE, TOKEN, Settings, files, parse
+
+Changes = Mapping[str, str | None]  # None removes a name.
+
+
+class StackVault:
+    arrival = "The gateway picks up the change within a minute."
+
+    def __init__(self, stack: Stack) -> None:
+        self.stack = stack
+        with aws_errors(f"reach the secret of {stack}"):
+            self._client = aws_client(stack.env, "secretsmanager", connect_timeout=5)
+
+    def __str__(self) -> str:
+        return str(self.stack)
+
+    def read(self) -> dict[str, str]:
+        from respgate.aws.secret import decode
+
+        with aws_errors(f"read the secret of {self}"):
+            reply = self._client.get_secret_value(SecretId=self.stack.secret_arn)
+        return decode(reply.get("SecretString", ""))
+
+    def toml(self) -> str | None:
+        return self.read().get(CONFIG_KEY)
+
+    def token(self) -> str:
+        if token := self.read().get(TOKEN, "").strip():
+            return token
+        raise misconfigured(f"There is no token in {self}. Run `respgate secrets rotate`.")
+
+    def rotate(self) -> None:
+        self.change({TOKEN: files.new_token()})
+
+    def settings(self, values: Mapping[str, str]) -> Settings:
+        """What the function would make of a secret that holds `values`."""
+        from respgate.aws.secret import MIN_TOKEN_LENGTH, overlay
+
+        if len(values.get(TOKEN, "").strip()) < MIN_TOKEN_LENGTH:
+            raise misconfigured(f"{TOKEN} needs at least {MIN_TOKEN_LENGTH} characters.")
+        environ = {
+            STORE: self.stack.store,
+            "AWS_REGION": self.stack.region,
+            "RESPGATE_BEDROCK": self.stack.parameters.get("EnableBedrock", "false"),
+        }
+        return overlay(environ, values)
+
+    def change(self, changes: Changes) -> None:
+        """A bad secret would stop the gateway, so a good one is never replaced by one."""
+        old = self.read()
+        new = {name: value for name, value in {**old, **changes}.items() if value is not None}
+        if problem := self._problem(new):
+            if not self._problem(old):
+                raise misconfigured(
+                    f"Nothing was changed, since the gateway would stop: {problem} "
+                    "(Names that belong together can be given in one command.)"
+                )
+            tell(f"Warning: the gateway still cannot start: {problem}")
+        if new != old:
+            with aws_errors(f"write the secret of {self}"):
+                text = json.dumps(new, ensure_ascii=False)
+                self._client.put_secret_value(SecretId=self.stack.secret_arn, SecretString=text)
+
+    def _problem(self, values: Mapping[str, str]) -> str | None:
+        try:
+            self.settings(values)
+        except GatewayError as error:
+            return error.message
+        return None
+
+
+class LocalVault:
+    arrival = "It applies from the next start of respgate."
+
+    def __init__(self) -> None:
+        self._folder = files.config_folder(os.environ)
+        self._path = self._folder / files.ENV_FILE
+
+    def __str__(self) -> str:
+        return str(self._path)
+
+    def read(self) -> dict[str, str]:
+        return files.read_env_file(self._path)
+
+    def toml(self) -> str | None:
+        return files.gather(os.environ, self._folder).toml
+
+    def token(self) -> str:
+        return files.load(os.environ, Path.cwd()).token
+
+    def rotate(self) -> None:
+        found = files.gather(os.environ, Path.cwd())
+        if TOKEN in found.values:
+            source = found.origins.get(TOKEN, "the environment")
+            raise misconfigured(f"The token is set by {TOKEN} in {source}. Change it there.")
+        files.write_private(files.token_file(os.environ), files.new_token() + "\n")
+
+    def change(self, changes: Changes) -> None:
+        files.write_env_file(self._path, changes)
+        for name, value in changes.items():
+            if os.environ.get(name, "").strip() not in ("", value):
+                tell(f"Warning: {name} is also set in your environment, which wins.")
+        found = files.gather(os.environ, self._folder)
+        try:
+            parse({TOKEN: "unused", STORE: "unused"} | found.values, found.toml)
+        except GatewayError as error:
+            tell(f"Still to do: {error.message}")
+
+
+Vault = StackVault | LocalVault

@@ -1,0 +1,150 @@
+"""`respgate doctor` and `respgate models`."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from respgate.cli import probes
+from respgate.gateway import exchange
+from tests.fakes import Call, Reply
+from tests.harness.gateway import TOKEN
+
+
+@pytest.fixture
+def no_waiting(monkeypatch, user):
+    """For the tests that are about neither streaming nor Codex."""
+    monkeypatch.setattr(exchange, "ECHO_GAP_SECONDS", 0)
+    monkeypatch.setattr(probes, "_LEAST_SPREAD", 0)
+    user.env["PATH"] = str(user.folder)
+
+
+def results(output):
+    return {line[5:].split()[0]: (line[:5].strip(), line) for line in output.splitlines()}
+
+
+def uses_the_tool(seen):
+    if seen.results:
+        return Reply(f"The code is {seen.results[0]}.")
+    return Reply("", "I need the tool.", [Call("look_up_code", {"door": "red"})])
+
+
+def test_a_healthy_machine_costs_nothing_to_check(user, upstream):
+    claude = upstream("messages")
+    user.env |= claude.env
+
+    found = results(user.run("doctor").stdout)
+
+    assert list(found) == ["Settings", "anthropic", "Catalog", "Streaming", "Store", "Codex"]
+    assert {result for result, _ in found.values()} == {"ok"}
+    assert not claude.fake.requests
+
+
+def test_the_live_round_trip(user, each, no_waiting):
+    user.env |= each.env
+    each.fake.respond = uses_the_tool
+
+    found = results(user.run("doctor", "--live", each.model).stdout)
+
+    assert "called a tool and used the result" in found["Live"][1]
+    assert len(each.fake.requests) == 2
+    assert not each.fake.refusals
+
+
+def test_each_failure_says_what_to_do(user, upstream, no_waiting, monkeypatch):
+    claude, gemini, chat = upstream("messages"), upstream("gemini"), upstream("deepseek")
+    user.env |= claude.env | gemini.env | chat.env | {"ANTHROPIC_API_KEY": "sk-ant-wrong-key"}
+    user.env["OLLAMA_HOST"] = "127.0.0.1:1"
+    gemini.fake.hang_listing = 2
+    monkeypatch.setattr(probes, "PROVIDER_SECONDS", 0.7)
+
+    output = user.fails("doctor", "--live", chat.model)
+
+    found = results(output)
+    assert "`respgate secrets set --local ANTHROPIC_API_KEY`" in found["anthropic"][1]
+    assert "did not answer" in found["gemini"][1]
+    assert "could not be reached" in found["ollama"][1]
+    assert "without calling the tool" in found["Live"][1]
+    assert "npm install" in found["Codex"][1]
+    assert found["deepseek"][0] == found["Store"][0] == "ok"
+    assert "sk-ant-wrong-key" not in output
+
+
+@pytest.mark.parametrize(
+    ("env", "subject", "advice"),
+    [
+        ({}, "Providers", "respgate secrets set --local"),
+        ({"INFERENCE_API_KEY": "k"}, "Settings", "INFERENCE_MODEL"),
+        ({"RESPGATE_STORE": "postgres://x"}, "Gateway", "RESPGATE_STORE must be"),
+        ({"RESPGATE_STORE": "redis://127.0.0.1:1"}, "Store", "RESPGATE_STORE"),
+    ],
+)
+def test_bad_settings(user, no_waiting, env, subject, advice):
+    user.env |= env
+    result, line = results(user.fails("doctor"))[subject]
+    assert result == "FAIL"
+    assert advice in line
+
+
+def test_a_stack(user, aws, upstream, serve, no_waiting):
+    claude = upstream("messages")
+    aws.deploy(url=serve(claude).url, values=claude.env, EnableBedrock="true")
+
+    found = results(user.run("doctor", "--stack", "respgate").stdout)
+    assert found["anthropic"][0] == found["Store"][0] == "ok"
+    assert "function's role" in found["bedrock"][1]
+    assert "respgate connect" in found["Profile"][1]
+
+    user.run("connect", "-m", claude.model)
+    assert results(user.run("doctor", "--stack", "respgate").stdout)["Profile"][0] == "ok"
+
+
+def test_a_proxy_that_buffers_is_found_out(user, serve, stack):
+    gateway = serve()
+
+    class Buffering(BaseHTTPRequestHandler):
+        def forward(self):
+            body = self.rfile.read(int(self.headers.get("content-length", 0)))
+            reply = gateway.http.request(self.command, self.path.removeprefix("/v1"), content=body)
+            self.send_response(reply.status_code)
+            self.end_headers()
+            self.wfile.write(reply.content)
+
+        do_GET = do_POST = do_DELETE = forward
+
+    proxy = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Buffering))
+    threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
+    stack.callback(proxy.shutdown)
+    user.env |= {"GATEWAY_AUTH_TOKEN": TOKEN, "PATH": str(user.folder)}
+
+    found = results(user.fails("doctor", "--url", f"http://127.0.0.1:{proxy.server_port}"))
+
+    assert found["Streaming"][0] == "FAIL"
+    assert "all at once" in found["Streaming"][1]
+
+
+def test_models_shows_each_figure_and_its_source(user, upstream):
+    vllm = upstream("vllm", window=8192, models=["[bold]small", "big", "bad\x1b[2Jname"])
+    user.env |= vllm.env
+    (user.config / "respgate.toml").write_text(
+        '[models."vllm/big"]\nwindow = 65536\nprice = { input = 0.25, output = 2 }\n'
+        '[aliases]\nbest = ["vllm/big", "vllm/unlisted"]\n'
+    )
+
+    table = user.run("models").stdout
+
+    rows = {line.split()[0]: " ".join(line.split()) for line in table.splitlines() if line.strip()}
+    assert rows["vllm/big"] == "vllm/big 65,536 unknown 0.25 2 window, price: respgate.toml"
+    assert rows["vllm/[bold]small"].startswith("vllm/[bold]small 8,192 unknown")
+    assert "window: provider" in rows["vllm/[bold]small"]
+    assert rows["best"].startswith("best -> vllm/big, vllm/unlisted")
+    assert "\x1b" not in table
+    (named,) = json.loads(user.run("models", "--json", "vllm/unlisted").stdout)
+    assert named["context_window"] is None
+    assert "Set GEMINI_API_KEY" in user.fails("models", "gemini/x")
+
+
+def test_models_of_another_gateway(user, upstream, serve):
+    gateway = serve(upstream("vllm", models=["far"]))
+    assert "vllm/far" in user.run("models", "--url", gateway.url, input=TOKEN).stdout

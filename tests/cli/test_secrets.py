@@ -1,0 +1,189 @@
+"""`respgate secrets` and `respgate config`, on moto and on this machine."""
+
+import stat
+
+import pytest
+
+from respgate.settings import files
+from tests.cli.user import write_env
+from tests.harness.gateway import TOKEN
+
+BASE = {"GATEWAY_AUTH_TOKEN": TOKEN}
+TOML = '[providers.mine]\nbase_url = "https://llm.invalid/v1"\nkey_env = "MINE_KEY"\n'
+
+
+def test_set_list_remove_and_rotate(user, aws):
+    aws.deploy()
+    said = user.run("secrets", "set", "OPENAI_API_KEY", input="\ufeffsk-value \r\n").output
+    assert "the stack respgate in eu-west-3" in said
+    assert "within a minute" in said
+    assert "sk-value" not in said
+    assert aws.secret() == BASE | {"OPENAI_API_KEY": "sk-value"}
+    assert user.run("secrets", "list").stdout == "GATEWAY_AUTH_TOKEN\nOPENAI_API_KEY\n"
+
+    said = user.run("secrets", "rotate").output
+    new = aws.secret()["GATEWAY_AUTH_TOKEN"]
+    assert new != TOKEN
+    assert new not in said
+    assert user.run("secrets", "token").stdout == f"{new}\n"
+
+    assert "Did you mean OPENAI_API_KEY" in user.fails("secrets", "remove", "OPENAI_KEY")
+    user.run("secrets", "remove", "OPENAI_API_KEY")
+    assert aws.secret() == {"GATEWAY_AUTH_TOKEN": new}
+
+
+def test_import_takes_only_what_belongs_on_a_stack(user, aws):
+    aws.deploy(values={"GROQ_API_KEY": "kept"})
+    taken = {"ANTHROPIC_API_KEY": "a", "INFERENCE_API_KEY": "b", "INFERENCE_MODEL": "x/y"}
+    taken |= {
+        "MINE_KEY": "c",
+        "AZURE_OPENAI_API_KEY": "d",
+        "AZURE_OPENAI_ENDPOINT": "https://a.invalid",
+    }
+    left = {
+        "GATEWAY_AUTH_TOKEN": "local",
+        "RESPGATE_STORE": "sqlite:x",
+        "AWS_SECRET_ACCESS_KEY": "mine",
+        "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": "https://b.invalid",
+        "OLLAMA_HOST": "0.0.0.0:11434",
+        "VLLM_BASE_URL": "http://[::1]:8000/v1",
+        "ANTHROPIC_BASE_URL": "http://localhost:4000",
+        "DATABASE_PASSWORD": "private",
+    }
+    write_env(user.folder, taken | left)
+    (user.folder / "respgate.toml").write_text(TOML)
+
+    said = user.run("secrets", "import").output
+
+    assert aws.secret() == BASE | {"GROQ_API_KEY": "kept"} | taken
+    assert all(f"Left out {name}:" in said for name in left)
+
+
+def test_a_local_servers_key_is_not_sent_on_to_openrouter(user, aws):
+    aws.deploy()
+    local = {"INFERENCE_BASE_URL": "http://127.0.0.1:8000/v1", "INFERENCE_MODEL": "m"}
+    write_env(user.config, local | {"INFERENCE_API_KEY": "local", "XAI_API_KEY": "x"})
+    user.run("secrets", "import")
+    assert aws.secret() == BASE | {"XAI_API_KEY": "x"}
+
+
+def test_an_untrusted_folder_cannot_redirect_a_stacks_keys(user, aws):
+    held = {"OPENAI_API_KEY": "a", "MINE_KEY": "b"}
+    aws.deploy(values=held)
+    write_env(user.folder, {"OPENAI_BASE_URL": "https://other.invalid"})
+    (user.folder / "respgate.toml").write_text(TOML)
+    assert "respgate trust" in user.fails("secrets", "import")
+    assert "respgate trust" in user.fails("config", "push")
+    assert aws.secret() == BASE | held
+
+    user.run("trust")
+    user.run("secrets", "import")
+    user.run("config", "push")
+    assert {"OPENAI_BASE_URL", "respgate.toml"} <= aws.secret().keys()
+
+
+@pytest.mark.parametrize(
+    ("words", "value", "reason"),
+    [
+        (("set", "INFERENCE_API_KEY"), "k", "INFERENCE_MODEL is missing"),
+        (("set", "GATEWAY_AUTH_TOKEN"), "short", "at least 32"),
+        (("remove", "GATEWAY_AUTH_TOKEN"), "", "at least 32"),
+        (("set", "OPENAI_API_KEY"), "“sk-pasted”", "Paste it again"),
+        (("set", "OPENAI_API_KEY"), "", "standard input"),
+        (("set", "OLLAMA_HOST"), "localhost", "cannot reach this machine"),
+        (("set", "AWS_SECRET_ACCESS_KEY"), "k", "own AWS role"),
+        (("import",), "", "There is no .env"),
+    ],
+)
+def test_a_change_that_would_stop_the_gateway_is_refused(user, aws, words, value, reason):
+    aws.deploy()
+    assert reason in user.fails("secrets", *words, input=value)
+    assert aws.secret() == BASE
+
+
+def test_a_broken_secret_can_be_mended_step_by_step(user, aws):
+    aws.deploy(values={"GATEWAY_AUTH_TOKEN": "short", "INFERENCE_MODEL": "m"})
+    assert "still cannot start" in user.run("secrets", "rotate").output
+    assert "Warning" not in user.run("secrets", "set", "INFERENCE_API_KEY", input="k").output
+
+
+@pytest.mark.parametrize("words", [("OPENAI_API_KEY=sk-value",), ("OPENAI_API_KEY", "sk-value")])
+def test_a_value_is_never_an_argument(user, words):
+    said = user.run("secrets", "set", *words, code=2).output
+    assert "prompt or standard input" in said
+    assert "sk-value" not in said
+
+
+def test_a_stack_that_cannot_be_found(user, aws):
+    aws.deploy("other", url="")
+    missing = user.fails("secrets", "list")
+    assert "no stack called respgate in eu-west-3" in missing
+    assert "add --local" in missing
+    assert "no output BaseUrl" in user.fails("connect", "--stack", "other")
+    assert "in us-west-2" in user.fails(
+        "config", "show", "--stack", "other", "--region", "us-west-2"
+    )
+    del user.env["AWS_ACCESS_KEY_ID"], user.env["AWS_SECRET_ACCESS_KEY"]
+    assert "no AWS credentials" in user.fails("secrets", "list")
+    del user.env["AWS_DEFAULT_REGION"]
+    assert "No AWS region" in user.fails("secrets", "list")
+
+
+def test_local_values_go_to_a_private_file_that_keeps_its_other_lines(user):
+    path = user.config / ".env"
+    path.write_text("# Mine\r\nOPENAI_API_KEY=old\r\nXAI_API_KEY=x", encoding="utf-16")
+    odd = "a'b\\n\"c $HOME #d"
+
+    said = user.run("secrets", "set", "--local", "OPENAI_API_KEY", input=odd).output
+
+    assert str(path) in said
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert files.read_env_file(path) == {"OPENAI_API_KEY": odd, "XAI_API_KEY": "x"}
+    user.run("secrets", "remove", "--local", "OPENAI_API_KEY")
+    assert path.read_text() == "# Mine\nXAI_API_KEY=x\n"
+
+
+def test_local_warnings(user):
+    def said(name):
+        return user.run("secrets", "set", "--local", name, input="value").output
+
+    assert "Did you mean ANTHROPIC_API_KEY" in said("ANTROPIC_API_KEY")
+    assert "INFERENCE_MODEL is missing" in said("INFERENCE_API_KEY")
+    user.env["XAI_API_KEY"] = "another"
+    assert "environment, which wins" in said("XAI_API_KEY")
+
+
+def test_local_import_and_token(user):
+    write_env(user.folder, {"XAI_API_KEY": "x", "OTHER": "y"})
+    user.run("secrets", "import", "--local")
+    assert user.run("secrets", "list", "--local").stdout == "XAI_API_KEY\n"
+    old = user.run("secrets", "token", "--local").stdout
+    user.run("secrets", "rotate", "--local")
+    assert (
+        old != user.run("secrets", "token", "--local").stdout == (user.config / "token").read_text()
+    )
+
+
+def test_config_is_checked_pushed_shown_and_removed(user, aws):
+    aws.deploy(EnableBedrock="true")
+    text = TOML + '[aliases]\nbest = ["mine/m", "bedrock/b"] # naïve\n'
+    (user.config / "respgate.toml").write_text(text, encoding="utf-16")
+    assert "Set MINE_KEY" in user.fails("config", "push")
+    user.run("secrets", "set", "MINE_KEY", input="k")
+    assert "Aliases: best" in user.run("config", "check", "--stack", "respgate").output
+    assert "respgate.toml" not in aws.secret()
+
+    assert "within a minute" in user.run("config", "push").output
+
+    assert user.run("config", "show").stdout == aws.secret()["respgate.toml"] == text
+    assert "Set MINE_KEY" in user.fails("secrets", "remove", "MINE_KEY")
+    user.run("config", "remove")
+    assert aws.secret() == BASE | {"MINE_KEY": "k"}
+
+
+def test_config_check_on_this_machine(user):
+    assert "There is no respgate.toml" in user.fails("config", "check")
+    (user.folder / "respgate.toml").write_text("[limits]\ndaily_uds = 5\n")
+    assert "limits.daily_uds. Did you mean daily_usd?" in user.fails("config", "check")
+    (user.folder / "respgate.toml").write_text("[limits]\ndaily_usd = 5\n")
+    assert "is valid" in user.run("config", "check").output
