@@ -6,18 +6,31 @@ A model with no structured output is given one more tool, whose arguments are th
 import re
 from collections.abc import Iterable, Iterator
 
+import msgspec
 from msgspec.structs import replace
 
 from respgate.core import schema
-from respgate.core.conversation import Notices, Request, Source, Tool
+from respgate.core.conversation import (
+    Json,
+    Notices,
+    OutputFormat,
+    Request,
+    Source,
+    Tool,
+    ToolChoice,
+)
 from respgate.core.errors import GatewayError, Kind
-from respgate.core.events import CallDelta, CallStart, Event, Finish, TextDelta
+from respgate.core.events import CallDelta, CallStart, Event, Finish, NewMessage, TextDelta
 from respgate.core.model import Facts
 
 TOOL = "respgate_final_answer"
 _USE_TOOL = f"Give your final answer only by calling {TOOL}, never as plain text."
 _USE_JSON = "Give your final answer as one JSON object, with no text or code fence around it."
 _FENCE = re.compile(r"```(?:json)?\n(.*)\n```", re.DOTALL)
+
+
+class Restricted(ToolChoice, frozen=True):
+    """A choice among only the tools that are sent. The client has others, and would run them."""
 
 
 def lower(request: Request, facts: Facts, notices: Notices) -> Request:
@@ -32,10 +45,12 @@ def lower(request: Request, facts: Facts, notices: Notices) -> Request:
         return _instruct(request if native else replace(request, output=None), _USE_JSON)
     if native:
         return request
+    choice, tools = request.tool_choice, request.tools
+    if choice.mode == "required":  # The answer's tool would be a way around the call.
+        return replace(request, output=None)
     notices.add("structured output was asked for through a tool")
     description = output.description or "Delivers your final answer."
     tool = Tool(TOOL, description, schema.portable(output.schema), Source("function", TOOL))
-    choice, tools = request.tool_choice, request.tools
     if choice.mode == "none":
         choice, tools = replace(choice, mode="auto"), ()
     if choice.mode == "auto" and "required" in facts.tool_choices and not request.search:
@@ -50,19 +65,26 @@ def _instruct(request: Request, instruction: str) -> Request:
 
 
 class Referee:
-    """Filters one reply's events against the request as the client made it."""
+    """Filters one reply's events against the request as the client made it.
+
+    A reply that breaks the request is the provider's failure, and so is tried again.
+    """
 
     def __init__(self, asked: Request, sent: Request, notices: Notices) -> None:
         self._asked = asked
         self._notices = notices
-        self._holds_text = asked.output is not None and (
-            sent.output is None or sent.output.schema is None
-        )
+        # The format that we must check ourselves, since the provider has no schema to enforce.
+        self._unenforced = None if sent.output and sent.output.schema is not None else asked.output
+        self._holds_text = asked.output is not None
         self._text: list[str] = []
         self._answer: list[str] = []
         self._answer_key: int | None = None
-        self._calls: dict[int, str] = {}
-        self._active = self._holds_text or asked.tool_choice.forced or not asked.parallel_calls
+        self._calls: set[int] = set()
+        self._spoke = False
+        self._dropped_call = False
+        self._active = (
+            self._holds_text or asked.tool_choice != ToolChoice() or not asked.parallel_calls
+        )
 
     def filter(self, events: Iterable[Event]) -> Iterable[Event]:
         return self._filter(events) if self._active else events
@@ -70,14 +92,18 @@ class Referee:
     def _filter(self, events: Iterable[Event]) -> Iterator[Event]:
         for event in events:
             match event:
-                case TextDelta() if self._holds_text:
-                    self._text.append(event.text)
-                case CallStart(name=name) if name == TOOL and self._holds_text:
+                case TextDelta():
+                    yield from self._say(event.text)
+                case NewMessage():
+                    self._text = []  # Only the last message can be the answer.
+                    yield event
+                case CallStart(name=name) if name == TOOL and self._unenforced:
                     self._answer_key, self._answer = event.key, []
-                case CallStart() if self._calls and not self._asked.parallel_calls:
-                    self._notices.add("calls after the first were dropped")
+                case CallStart() if not self._allows(event.name):
+                    self._notices.add("a call that the request rules out was dropped")
+                    self._dropped_call = True
                 case CallStart():
-                    self._calls[event.key] = event.name
+                    self._calls.add(event.key)
                     yield event
                 case CallDelta() if event.key == self._answer_key:
                     self._answer.append(event.text)
@@ -88,13 +114,60 @@ class Referee:
                 case _:
                     yield event
 
+    def _say(self, text: str) -> Iterator[Event]:
+        """An answer that the provider enforces streams, once it is seen to start as JSON."""
+        if self._holds_text:
+            self._text.append(text)
+            if self._unenforced or self._spoke or not text.lstrip().startswith("{"):
+                self._spoke |= bool(text.strip())
+                return
+            text, self._text, self._holds_text = "".join(self._text), [], False
+        self._spoke |= bool(text.strip())
+        yield TextDelta(text)
+
+    def _allows(self, name: str) -> bool:
+        choice = self._asked.tool_choice
+        if choice.mode == "none" or (self._calls and not self._asked.parallel_calls):
+            return False
+        if isinstance(choice, Restricted):
+            return any(tool.name == name for tool in self._asked.tools)
+        return choice.name in (None, name)
+
     def _finish(self, finish: Finish) -> Iterator[Event]:
-        choice, called = self._asked.tool_choice, self._calls.values()
-        complied = choice.name in called if choice.name else bool(called)
-        if choice.forced and not complied and finish.reason == "stop":
-            raise GatewayError(Kind.UPSTREAM, "The model did not make the call that was required.")
         text = "".join(self._answer or self._text).strip()
-        if text and not self._calls:  # Words beside a call are not the answer, and not JSON.
-            fenced = _FENCE.fullmatch(text)
-            yield TextDelta(fenced[1] if fenced else text)
+        if fenced := _FENCE.fullmatch(text):
+            text = fenced[1]
+        if self._calls:
+            if text:
+                self._notices.add("text beside a call was left out of structured output")
+        else:
+            if finish.reason == "stop" and (fault := self._fault(text)):
+                raise GatewayError(Kind.UPSTREAM, f"The model {fault}.")
+            if text:
+                yield TextDelta(text)
         yield finish
+
+    def _fault(self, text: str) -> str | None:
+        """What is wrong with a whole reply that has no call."""
+        if self._asked.tool_choice.forced:
+            return "did not make the call that was required"
+        if self._dropped_call and not (text or self._spoke):
+            return "only called a tool that `tool_choice` rules out"
+        return _mismatch(text, self._unenforced) if self._unenforced else None
+
+
+def _mismatch(text: str, output: OutputFormat) -> str | None:
+    try:
+        answer = msgspec.json.decode(text, type=Json)
+    except (msgspec.DecodeError, RecursionError):
+        return "did not answer with a JSON object"
+    if output.schema is None or not output.strict:
+        return None
+    import jsonschema_rs  # Slow to load.
+
+    try:
+        # Offline, since a `$ref` could otherwise make us fetch an address or read a file.
+        fits = jsonschema_rs.is_valid(output.schema, answer, offline=True)
+    except (ValueError, jsonschema_rs.ReferencingError):
+        return None  # A schema that cannot be compiled says nothing against the answer.
+    return None if fits else "gave an answer that does not match `text.format.schema`"

@@ -1,16 +1,21 @@
 """Stored responses: the history behind a request, and reading a turn back."""
 
-import msgspec
-from msgspec import Struct
+import asyncio
+from itertools import islice
 
+import msgspec
+from msgspec import Raw, Struct
+
+from respgate.core import limits
 from respgate.core.conversation import Json
 from respgate.core.errors import GatewayError, Kind, invalid
-from respgate.responses import ids, request, stored
+from respgate.responses import ids, stored
 from respgate.responses.request import Item, Params
 from respgate.state.chains import Chain, Chains, Turn
 from respgate.state.keys import Caller
 
-_MOST_REFERENCED_TURNS = 2_000
+_MOST_READS = 2_000  # Responses that one request's references may have us read.
+_READS_AT_ONCE = 16
 
 
 class History(Struct):
@@ -31,14 +36,14 @@ class Responses:
 
     async def history(self, params: Params, body: bytes, *, keep: bool) -> History:
         sent = params.input
-        items = [Item(role="user", content=sent)] if isinstance(sent, str) else sent or []
-        references = [i for i, item in enumerate(items) if item.is_reference]
-        new = stored.raw_input(body) if keep or references else []
+        items = [Item(role="user", content=sent)] if isinstance(sent, str) else [*(sent or ())]
+        references = {at: item.id or "" for at, item in enumerate(items) if item.is_reference}
+        new = stored.raw_input(body) if keep else []
         size = len(body)
-        if references:
-            await self._resolve(new, references)
-            encoded = msgspec.json.encode(new)
-            items, size = request.decode(stored.ITEMS, encoded, "input"), size + len(encoded)
+        for place, found in (await self._resolve(references)).items():
+            items[place], size = stored.ITEM.decode(found), size + len(found)
+            if keep:
+                new[place] = msgspec.json.decode(found)
         if params.previous_response_id is None:
             return History(items, size, None, new)
         try:
@@ -61,31 +66,61 @@ class Responses:
     async def delete(self, response_id: str) -> None:
         await self._chains.delete(response_id, self._owner)
 
-    async def input_items(self, response_id: str) -> list[Json]:
+    async def input_items(self, response_id: str) -> dict[str, Raw]:
         """All that the response was made from, the earlier turns of its chain included."""
         chain = await self._chains.load(response_id, self._owner)
-        items = [item for turn in chain.items for item in msgspec.json.decode(turn)]
-        return [item for item in items if not ids.is_output_of(item["id"], response_id)]
+        return {
+            item_id: item
+            for turn in chain.items
+            for item_id, item in stored.by_id(turn).items()
+            if not ids.is_output_of(item_id, response_id)
+        }
 
-    async def _resolve(self, items: list[Json], places: list[int]) -> None:
-        wanted = {place: str(items[place].get("id")) for place in places}
-        turns = {ids.response_of(item_id) for item_id in wanted.values()} - {None}
-        if len(turns) > _MOST_REFERENCED_TURNS:
-            message = f"`input` refers to items of over {_MOST_REFERENCED_TURNS} responses."
-            raise GatewayError(Kind.TOO_LARGE, message, param="input")
-        found: dict[str, Json] = {}
-        for response_id in filter(None, turns):
-            try:
-                turn = await self._chains.get(response_id, self._owner)
-            except GatewayError as error:
-                if error.kind is not Kind.CHAIN_NOT_FOUND:
-                    raise
-            else:
-                found |= {item["id"]: item for item in msgspec.json.decode(turn.items)}
-        if len(set(wanted.values())) < len(wanted):  # Repeats could multiply a request's size.
+    async def _resolve(self, references: dict[int, str]) -> dict[int, Raw]:
+        """The item for each place in the input that holds a reference."""
+        wanted = set(references.values())
+        if len(wanted) < len(references):
             raise invalid("`input` refers to one item twice.", "input")
-        for place, item_id in wanted.items():
+        found: dict[str, Raw] = {}
+        # A turn is stored with its references resolved, so the latest response of a thread holds
+        # all of the thread's items. It is read first, and alone.
+        unread: dict[str | None, list[str]] = {}
+        for item_id in reversed(references.values()):
+            unread.setdefault(ids.response_of(item_id), []).append(item_id)
+        needed = (at for at, its in unread.items() if at and not all(i in found for i in its))
+        reads = size = 0
+        while sources := list(islice(needed, _READS_AT_ONCE if reads else 1)):
+            reads += len(sources)
+            if reads > _MOST_READS:
+                raise _too_much(f"items of over {_MOST_READS} separate responses")
+            for items in await asyncio.gather(*map(self._items_of, sources)):
+                for item_id in (items.keys() & wanted) - found.keys():
+                    found[item_id] = items[item_id].copy()  # Lets go of the rest of the turn.
+                    size += len(found[item_id])
+            if size > limits.BODY_BYTES:
+                raise _too_much(f"over {limits.BODY_BYTES // limits.MIB} MiB of items")
+        for place, item_id in references.items():
             if item_id not in found:
-                message = f"There is no stored item with the id {item_id[:80]!r}."
-                raise GatewayError(Kind.NOT_FOUND, message, param=f"input[{place}].id")
-            items[place] = found[item_id]
+                raise _no_item(item_id, place)
+        return {place: found[item_id] for place, item_id in references.items()}
+
+    async def _items_of(self, response_id: str) -> dict[str, Raw]:
+        try:
+            return stored.by_id((await self._chains.get(response_id, self._owner)).items)
+        except GatewayError as error:
+            if error.kind is Kind.CHAIN_NOT_FOUND:
+                return {}
+            raise
+
+
+def _too_much(what: str) -> GatewayError:
+    return GatewayError(Kind.TOO_LARGE, f"`input` refers to {what}.", param="input")
+
+
+def _no_item(item_id: str, place: int) -> GatewayError:
+    return GatewayError(
+        Kind.NOT_FOUND,
+        f"There is no stored item with the id {item_id[:80]!r}. Its response may have expired, "
+        "been deleted or evicted, or been made with store=false or another key.",
+        param=f"input[{place}].id",
+    )

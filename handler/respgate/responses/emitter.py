@@ -16,7 +16,13 @@ from respgate.core.errors import GatewayError, Kind
 from respgate.core.usage import Usage
 from respgate.responses import carrier, ids, output
 from respgate.responses.envelope import usage_json
-from respgate.responses.output import CallItem, MessageItem, OutputItem, ReasoningItem
+from respgate.responses.output import (
+    CallItem,
+    CompactionItem,
+    MessageItem,
+    OutputItem,
+    ReasoningItem,
+)
 from respgate.responses.tools import Toolset
 
 ItemT = TypeVar("ItemT", bound=OutputItem)
@@ -39,9 +45,20 @@ class Emitter:
         self._phase: Phase = "idle"
         self._sequence = 0
         self._sent_output = False
+        self._compacts: bool | None = None  # None until `expect`.
+        self._clear()
+
+    def _clear(self) -> None:
         self._queue: list[Json] = []
         self._items: list[OutputItem] = []
         self._streaming: OutputItem | None = None  # Has deltas that are not yet in the queue.
+        self._unsent: list[str] = []
+        self._open: MessageItem | ReasoningItem | None = None
+        self._next_phase: str | None = None
+        self._calls: dict[int, CallItem] = {}
+        self._call_ids: set[str] = set()
+        self._held: list[OutputItem] = []  # Their `done` waits for the end.
+        self._summary: list[str] = []
 
     @property
     def can_restart(self) -> bool:
@@ -67,19 +84,14 @@ class Emitter:
 
         `reset` and `marked` make sure that the reply names its origin, even if it has no state.
         """
+        if self._compacts is None:
+            raise IllegalMoveError("a reply began before its request was known")
         if self._sent_output or self._phase == "ended":
             raise IllegalMoveError("a reply that was sent cannot start again")
         self.response["model"] = model
         self.finish, self._phase = None, "open"
         self._origin, self._reset, self._must_mark = origin, reset, reset or marked
-        self._queue, self._items, self._streaming = [], [], None
-        self._unsent: list[str] = []
-        self._open: MessageItem | ReasoningItem | None = None
-        self._next_phase: str | None = None
-        self._calls: dict[int, CallItem] = {}
-        self._call_ids: set[str] = set()
-        self._held: list[OutputItem] = []  # Their `done` waits for the end.
-        self._summary: list[str] = []
+        self._clear()
 
     def feed(self, batch: Iterable[events.Event]) -> None:
         for event in batch:
@@ -127,9 +139,10 @@ class Emitter:
         if self._phase == "ended":
             raise IllegalMoveError("a response has one terminal event")
         self._queue_deltas()
-        self._items = [item for item in self._items if not isinstance(item, CallItem)]
+        self._items = [i for i in self._items if not isinstance(i, CallItem | CompactionItem)]
+        held = set(self._held)
         for item in self._items:
-            if item.status == "in_progress":
+            if item is self._open or item in held:  # It never got its `done`.
                 item.status = "incomplete"
         self._end(self._final(status="failed", error=error))
 
@@ -164,7 +177,8 @@ class Emitter:
             case events.CallDelta():
                 if event.key not in self._calls:
                     raise IllegalMoveError("arguments arrived for a call that has not started")
-                self._extend(self._calls[event.key], event.text)
+                if event.text:
+                    self._extend(self._calls[event.key], event.text)
             case events.TextDelta():
                 if event.text:
                     self._extend(self._message(), event.text)
@@ -243,7 +257,7 @@ class Emitter:
         if cut or not summary:  # Half a summary would silently lose the rest of the history.
             raise GatewayError(Kind.UPSTREAM, "The model did not write a whole summary.")
         packed = carrier.pack(carrier.Summary(summary))
-        self._held.append(self._add(output.CompactionItem(self._id, 0, packed)))
+        self._held.append(self._add(CompactionItem(self._id, 0, packed)))
 
     def _add(self, item: ItemT) -> ItemT:
         self._close()

@@ -7,6 +7,10 @@ from respgate.core.conversation import EFFORTS, Json
 from respgate.core.usage import Usage
 from respgate.responses.request import Params, Reasoning, TextOptions
 
+# Other values are tolerated in a request, but would make a response invalid.
+_SUMMARIES = ("auto", "concise", "detailed")
+_VERBOSITIES = ("low", "medium", "high")
+
 
 def envelope(params: Params, response_id: str, created_at: int, tools: Raw) -> Json:
     """A response in progress. Where the client set nothing, it states OpenAI's default."""
@@ -25,11 +29,11 @@ def envelope(params: Params, response_id: str, created_at: int, tools: Raw) -> J
         "previous_response_id": params.previous_response_id,
         "instructions": Raw(msgspec.json.encode(params.instructions)),
         "tools": tools,
-        "tool_choice": params.tool_choice or "auto",
+        "tool_choice": _tool_choice(params.tool_choice),
         "parallel_tool_calls": params.parallel_tool_calls is not False,
         "reasoning": {
             "effort": reasoning.effort if reasoning.effort in EFFORTS else None,
-            "summary": reasoning.summary,
+            "summary": reasoning.summary if reasoning.summary in _SUMMARIES else None,
         },
         "text": _text(params.text or TextOptions()),
         "temperature": 1.0 if params.temperature is None else params.temperature,
@@ -65,11 +69,22 @@ def usage_json(usage: Usage) -> Json:
     }
 
 
+def _tool_choice(choice: str | Json | None) -> str | Json:
+    if not isinstance(choice, dict):
+        return choice or "auto"
+    if choice.get("type") == "allowed_tools":
+        mode = choice.get("mode") or "auto"
+        return "none" if mode == "none" else choice | {"mode": mode}
+    if str(choice.get("type")).startswith("web_search"):
+        return {"type": "web_search_preview"}  # The SDK's only name for it here.
+    return "required" if choice.get("type") == "tool_search" else choice
+
+
 def _text(options: TextOptions) -> Json:
     wanted = options.format
     text: Json = {"format": {"type": wanted.type if wanted else "text"}}
     if wanted and wanted.type == "json_schema":
         text["format"] = msgspec.structs.asdict(wanted) | {"strict": bool(wanted.strict)}
-    if options.verbosity:
+    if options.verbosity in _VERBOSITIES:
         text["verbosity"] = options.verbosity
     return text

@@ -16,7 +16,7 @@ BOM = b"\xef\xbb\xbf"
 
 
 class ContentPart(Struct, gc=False):
-    type: str
+    type: str = "input_text"  # Some kinds of item that we leave out have parts with no type.
     text: str | None = None
     refusal: str | None = None
     image_url: str | None = None
@@ -93,6 +93,7 @@ class Params(Struct, kw_only=True):
     conversation: Any = None
     prompt: Any = None
     context_management: Any = None
+    moderation: Any = None
     top_logprobs: int | None = None
     max_tool_calls: int | None = None
     presence_penalty: float | None = None
@@ -104,6 +105,7 @@ _NOT_OFFERED = {
     "conversation": "Use `previous_response_id` instead.",
     "prompt": "Send `instructions` instead.",
     "context_management": "Call `/v1/responses/compact` instead.",
+    "moderation": "Check the text before you send it instead.",
 }
 IGNORED = ("top_logprobs", "max_tool_calls", "presence_penalty", "frequency_penalty")
 _PARAMS = msgspec.json.Decoder(Params)

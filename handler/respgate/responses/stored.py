@@ -1,21 +1,42 @@
 """A turn's items as they are stored and listed: whole, and each with an id."""
 
+from collections.abc import Mapping
+
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from respgate.core.conversation import Json
 from respgate.core.errors import invalid
-from respgate.responses import ids, request
+from respgate.responses import compaction, ids, request
 
-_HAS_STATUS = ("message", "function_call", "function_call_output", "custom_tool_call_output")
+ITEM = msgspec.json.Decoder(request.Item)
 ITEMS = msgspec.json.Decoder(list[request.Item])
+# What a client may leave out of an item that it sends, and a listed item must have.
+_DONE = {"status": "completed"}
+_DEFAULTS: dict[str, Json] = {
+    "message": _DONE,
+    "reasoning": {"summary": []},
+    "function_call": _DONE,
+    "function_call_output": _DONE,
+    "custom_tool_call": _DONE,
+    "custom_tool_call_output": _DONE,
+    "tool_search_call": _DONE,
+    "tool_search_output": _DONE,
+}
 
 
 class _Body(Struct):
     input: str | list[Json] | None = None
 
 
+class _Label(Struct, gc=False):
+    id: str
+    type: str
+
+
 _BODY = msgspec.json.Decoder(_Body)
+_RAW_ITEMS = msgspec.json.Decoder(list[Raw])
+_LABELS = msgspec.json.Decoder(list[_Label])
 
 
 def raw_input(body: bytes) -> list[Json]:
@@ -28,46 +49,53 @@ def completed(items: list[Json], response_id: str) -> list[Json]:
     return [_completed(item, response_id, index) for index, item in enumerate(items)]
 
 
-def page(items: list[Json], query: dict[str, str]) -> Json:
+def by_id(turn: bytes) -> dict[str, Raw]:
+    """A stored turn's items. One sent twice appears once, or paging past it would loop."""
+    labelled = zip(_LABELS.decode(turn), _RAW_ITEMS.decode(turn), strict=True)
+    return {label.id: item for label, item in labelled if label.type != compaction.TRIGGER}
+
+
+def page(items: dict[str, Raw], query: Mapping[str, str]) -> Json:
     """One page of `GET /responses/{id}/input_items`."""
     limit, order = query.get("limit", "20"), query.get("order", "desc")
     if not (limit.isdecimal() and len(limit) < 4 and 1 <= int(limit) <= 100):
         raise invalid("`limit` must be from 1 to 100.", "limit")
     if order not in ("asc", "desc"):
         raise invalid("`order` must be asc or desc.", "order")
-    # A client may send one item twice, and a cursor must not lead back to the first copy.
-    items = list({item["id"]: item for item in items}.values())
-    if order == "desc":
-        items.reverse()
+    rest = list(items if order == "asc" else reversed(items))
     if after := query.get("after"):
-        places = {item["id"]: index for index, item in enumerate(items)}
-        if after not in places:
+        if after not in items:
             raise invalid("`after` is not the id of an input item of this response.", "after")
-        items = items[places[after] + 1 :]
-    data = items[: int(limit)]
+        rest = rest[rest.index(after) + 1 :]
+    shown = rest[: int(limit)]
     return {
         "object": "list",
-        "data": data,
-        "first_id": data[0]["id"] if data else "",
-        "last_id": data[-1]["id"] if data else "",
-        "has_more": len(items) > len(data),
+        "data": [items[item_id] for item_id in shown],
+        "first_id": shown[0] if shown else "",
+        "last_id": shown[-1] if shown else "",
+        "has_more": len(rest) > len(shown),
     }
 
 
 def _completed(item: Json, response_id: str, index: int) -> Json:
     kind = item.get("type") or "message"
-    item = item | {"type": kind}
+    item = _with_defaults(item, _DEFAULTS.get(kind, {})) | {"type": kind}
     item["id"] = item.get("id") or ids.item_id(response_id, kind, index, is_input=True)
-    if kind in _HAS_STATUS:
-        item["status"] = item.get("status") or "completed"
     if kind == "message":
-        content = item.get("content") or []
-        parts = [{"type": "input_text", "text": content}] if isinstance(content, str) else content
+        content = item.get("content")
+        parts = [{"text": content}] if isinstance(content, str) else content or []
         item["content"] = [_completed_part(part, item["role"]) for part in parts]
     return item
 
 
 def _completed_part(part: Json, role: str) -> Json:
-    if role == "assistant" and "text" in part:
-        return {"annotations": []} | part | {"type": "output_text"}
-    return {"detail": "auto"} | part if part["type"] == "input_image" else part
+    if part.get("text") is None:
+        is_image = part.get("type") == "input_image"
+        return _with_defaults(part, {"detail": "auto"}) if is_image else part
+    if role == "assistant":
+        return _with_defaults(part, {"annotations": []}) | {"type": "output_text"}
+    return part | {"type": "input_text"}
+
+
+def _with_defaults(fields: Json, defaults: Json) -> Json:
+    return fields | {name: value for name, value in defaults.items() if fields.get(name) is None}

@@ -2,8 +2,9 @@
 
 from msgspec import Struct
 
+from respgate.core.answer import Restricted
 from respgate.core.conversation import Json, Notices, OutputFormat, Request, Tool, ToolChoice
-from respgate.core.errors import invalid
+from respgate.core.errors import GatewayError, invalid
 from respgate.responses import compaction, items, schema_check
 from respgate.responses.request import IGNORED, Item, Params, Reasoning, TextFormat, TextOptions
 from respgate.responses.tools import Toolset, toolset
@@ -19,7 +20,14 @@ def translate(params: Params, history: list[Item], notices: Notices) -> Translat
     """`history` is every input item, the stored chain's included."""
     added = [bytes(item.tools) for item in history if item.type in items.TOOL_BEARERS]
     tools = toolset((bytes(params.tools), *added))
-    leading, messages = items.read(history, tools, notices)
+    try:
+        leading, messages = items.read(history, tools, notices)
+    except GatewayError:
+        if params.previous_response_id and isinstance(params.input, list):
+            # Read alone, the request's own items give the error with the client's numbering.
+            own = [Item(type="item_reference") if i.is_reference else i for i in params.input]
+            items.read(own, tools, set())
+        raise
     choice, allowed, may_search = _tool_choice(params.tool_choice, tools, notices)
     reasoning, text = params.reasoning or Reasoning(), params.text or TextOptions()
     notices.update(f"{name} was left out" for name in IGNORED if getattr(params, name))
@@ -47,7 +55,7 @@ def _tool_choice(
     choice: str | Json | None, tools: Toolset, notices: Notices
 ) -> tuple[ToolChoice, tuple[Tool, ...], bool]:
     """The choice, the tools that it allows, and whether web search is among them."""
-    allowed, may_search = tools.tools, True
+    allowed, may_search, kind = tools.tools, True, ToolChoice
     if isinstance(choice, dict):
         is_list = choice.get("type") == "allowed_tools"
         entries = choice.get("tools") if is_list else [choice]
@@ -57,17 +65,20 @@ def _tool_choice(
         if not is_list and names[0]:
             return ToolChoice("named", names[0]), allowed, False
         allowed, may_search = tuple(t for t in allowed if t.name in names), None in names
-        choice = str(choice.get("mode")) if is_list else "required"
+        kind = Restricted
+        choice = (choice.get("mode") or "auto") if is_list else "required"
+        if choice not in ("auto", "required", "none"):
+            raise invalid("`tool_choice.mode` must be auto or required.", "tool_choice.mode")
     if choice == "none":
         return ToolChoice("none"), allowed, False
     if choice != "required":
-        return ToolChoice(), allowed, may_search
+        return kind(), allowed, may_search
     if allowed:
-        return ToolChoice("required"), allowed, False
+        return kind("required"), allowed, False
     if not (may_search and tools.search):
         raise invalid("`tool_choice` requires a call, but there are no tools.", "tool_choice")
     notices.add("web search was offered, but cannot be forced")
-    return ToolChoice(), allowed, True
+    return kind(), allowed, True
 
 
 def _chosen(entry: object, tools: Toolset) -> str | None:
@@ -78,6 +89,8 @@ def _chosen(entry: object, tools: Toolset) -> str | None:
         name, namespace = entry.get("name") or entry.get("type"), entry.get("namespace")
         if isinstance(name, str) and isinstance(namespace, str | None):
             tool = tools.find(tools.name_for(namespace, name))
+            if not (tool or namespace):  # The SDK has no field for a chosen tool's namespace.
+                tool = tools.find(name)
             if tool:
                 return tool.name
     raise invalid("`tool_choice` names a tool that is not in `tools`.", "tool_choice")

@@ -5,6 +5,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from respgate.catalog.codex import models_body, openai_entry
+from respgate.catalog.facts import Described
 from respgate.core.errors import GatewayError
 from respgate.web.door import Visit
 from respgate.web.replies import json_reply
@@ -17,7 +18,7 @@ async def list_models(request: Request) -> Response:
     visit = Visit.of(request.scope)
     catalog = visit.runtime.catalog
     offered = await catalog.offered(request.query_params.getlist("model")[:_MOST_NAMED])
-    allowed = {name: models for name, models in offered.items() if _may_use(visit, name)}
+    allowed = {name: kept for name in offered if (kept := _usable(visit, name, offered[name]))}
     return json_reply(models_body(allowed, catalog.routes.default))
 
 
@@ -29,12 +30,15 @@ async def retrieve_model(request: Request) -> Response:
     return json_reply(openai_entry(name, [catalog.describe(target) for target in targets]))
 
 
-def _may_use(visit: Visit, name: str) -> bool:
+def _usable(visit: Visit, name: str, models: list[Described]) -> list[Described]:
+    """Of the models behind a name, those that the caller may use."""
     try:
-        visit.runtime.allowed(visit.inbound.caller, name)
+        targets = visit.runtime.allowed(visit.inbound.caller, name)
     except GatewayError:
-        return False
-    return True
+        return []
+    if len(targets) == len(models):
+        return models
+    return [visit.runtime.catalog.describe(target) for target in targets]
 
 
 ROUTES = [Route("/models", list_models), Route("/models/{name:path}", retrieve_model)]

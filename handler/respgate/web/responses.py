@@ -16,6 +16,8 @@ from respgate.gateway.counting import count_input
 from respgate.gateway.stored import Responses
 from respgate.gateway.turn import Turn
 from respgate.responses import stored
+from respgate.responses.compacted import compacted
+from respgate.responses.request import parse
 from respgate.web.body import read_body
 from respgate.web.door import Visit
 from respgate.web.replies import json_reply
@@ -58,12 +60,9 @@ async def compact(request: Request) -> Response:
     response = await _while_connected(turn.run(body, None), request.receive)
     if response is None:
         return Response(status_code=499)  # Nobody is there to read it.
-    inputs = stored.completed(stored.raw_input(body), turn.id)
-    kept = [item for item in inputs if item["type"] == "message" and item["role"] != "assistant"]
-    fields = {name: response[name] for name in ("id", "created_at", "usage")}
-    return json_reply(
-        fields | {"object": "response.compaction", "output": kept + response["output"]}
-    )
+    responses = Responses(visit.runtime.chains, visit.inbound.caller)
+    history = await responses.history(parse(body), body, keep=False)
+    return json_reply(compacted(response, history.items))
 
 
 async def input_tokens(request: Request) -> Response:
@@ -89,7 +88,7 @@ async def delete(request: Request) -> Response:
 async def input_items(request: Request) -> Response:
     with _stored(request) as (responses, response_id):
         items = await responses.input_items(response_id)
-    return json_reply(stored.page(items, dict(request.query_params)))
+    return json_reply(stored.page(items, request.query_params))
 
 
 async def cancel(request: Request) -> Response:
