@@ -1,0 +1,26 @@
+import re
+import runpy
+
+from respgate.core.errors import GatewayError, Kind
+from respgate.responses.errors import as_http
+from tests.api.samples import point_sdks_at
+from tests.harness.machine import ROOT
+
+PAGE = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+
+
+def test_the_example_runs(upstream, serve, monkeypatch, capsys, tmp_path):
+    anthropic = upstream("messages")
+    anthropic.fake.script("Cold and dark.", '{"city": "Oslo", "coat": true}')
+    point_sdks_at(serve(anthropic), monkeypatch)
+    [example] = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+    (tmp_path / "example.py").write_text(example)
+    runpy.run_path(tmp_path / "example.py")["client"].close()
+    assert capsys.readouterr().out == "Cold and dark.\n city='Oslo' coat=True\n"
+    assert "Cold and dark." in anthropic.fake.requests[1].texts
+
+
+def test_every_error_code_is_listed_under_its_status():
+    for kind in Kind:
+        status, _, body = as_http(GatewayError(kind, ""), codex=False)
+        assert re.search(rf"^\| {status} \|.*`{body['error']['code']}`", PAGE, re.MULTILINE), kind
