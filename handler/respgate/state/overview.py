@@ -3,12 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from msgspec import Struct
 
 from respgate.state.keys import Caller
 from respgate.state.ledger import Ledger
-from respgate.state.reports import Day, first_token_quantile
+from respgate.state.reports import Day, Spend, first_token_quantile
 
 _COUNTS = ("turns", "errors", "failovers", "estimated", "unpriced", "input", "cache_read", "output")
 
@@ -35,12 +36,12 @@ class Standing(Struct, frozen=True, kw_only=True):
     """A key's limits, and the dollars that count against them."""
 
     name: str
-    created: float | None = None
-    models: tuple[str, ...] = ()
+    created: float | None
+    models: tuple[str, ...]
     daily_usd: float | None
     monthly_usd: float | None
-    today: float
-    month: float
+    today: float | None  # None when there were only turns of unknown price.
+    month: float | None
 
 
 def total(name: str, days: Sequence[Day]) -> Total:
@@ -68,16 +69,21 @@ def grouped(days: Sequence[Day], by: str) -> list[Total]:
 
 
 async def standings(ledger: Ledger, callers: Sequence[Caller]) -> list[Standing]:
-    spends = await ledger.spends([caller.name for caller in callers])
-    return [
-        Standing(
+    """A caller with no name stands for the whole gateway."""
+    today = datetime.now(UTC).date()
+    spends = await ledger.spends([caller.name or None for caller in callers])
+    unpriced = [day for day in await ledger.days(today.replace(day=1), today) if day.unpriced]
+
+    def standing(caller: Caller, spend: Spend) -> Standing:
+        unknown = {day.day for day in unpriced if caller.name in ("", day.key)}
+        return Standing(
             name=caller.name,
             created=caller.created,
             models=caller.models,
             daily_usd=caller.daily_usd,
             monthly_usd=caller.monthly_usd,
-            today=spend.today,
-            month=spend.month,
+            today=spend.today or (None if str(today) in unknown else 0.0),
+            month=spend.month or (None if unknown else 0.0),
         )
-        for caller, spend in zip(callers, spends, strict=True)
-    ]
+
+    return list(map(standing, callers, spends))

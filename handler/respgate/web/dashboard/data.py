@@ -30,11 +30,10 @@ async def read(request: Request) -> Response:
     last = datetime.now(UTC).date()
     dates = [last - timedelta(days=back) for back in reversed(range(int(count)))]
     key = None if caller.is_owner else caller.name
-    rows, recent, keys, gateway = await asyncio.gather(
+    rows, recent, keys = await asyncio.gather(
         runtime.ledger.days(dates[0], last, key),
         runtime.ledger.recent(_RECENT_TURNS, key),
-        _keys(runtime, caller),
-        _gateway(runtime, caller),
+        _standings(runtime, caller),
     )
     by_day: dict[str, list[Day]] = defaultdict(list)
     for row in rows:
@@ -48,8 +47,8 @@ async def read(request: Request) -> Response:
         ],
         "models": grouped(rows, "model"),
         "by_key": grouped(rows, "key"),
-        "keys": keys,
-        "gateway": gateway,
+        "keys": [standing for standing in keys if standing.name],
+        "gateway": next((standing for standing in keys if not standing.name), None),
         "recent": recent,
     }
     return json_reply(body, headers={"cache-control": "no-store"})
@@ -59,22 +58,12 @@ def _costs(rows: list[Day]) -> list[tuple[str, float]]:
     return [(model.name, model.cost) for model in grouped(rows, "model") if model.cost]
 
 
-async def _keys(runtime: Runtime, caller: Caller) -> list[Standing]:
-    callers = [OWNER, *await runtime.keys.list()] if caller.is_owner else [caller]
-    return await standings(runtime.ledger, callers)
-
-
-async def _gateway(runtime: Runtime, caller: Caller) -> Standing | None:
+async def _standings(runtime: Runtime, caller: Caller) -> list[Standing]:
     if not caller.is_owner:
-        return None
-    caps, spend = runtime.caps, await runtime.ledger.spend()
-    return Standing(
-        name="",
-        daily_usd=caps.daily_usd,
-        monthly_usd=caps.monthly_usd,
-        today=spend.today,
-        month=spend.month,
-    )
+        return await standings(runtime.ledger, [caller])
+    caps = runtime.caps
+    everyone = Caller("", "", daily_usd=caps.daily_usd, monthly_usd=caps.monthly_usd)
+    return await standings(runtime.ledger, [everyone, OWNER, *await runtime.keys.list()])
 
 
 ROUTES = [Route("/dashboard/data", read)]
