@@ -207,3 +207,10 @@ def test_starting_loads_neither_the_library_nor_a_table():
         "False",
         "0",
     ]
+
+
+def test_the_examples_in_the_docs_are_valid():
+    text = (ROOT / "docs/spend.md").read_text(encoding="utf-8")
+    toml = "\n".join(re.findall(r"```toml\n(.*?)```", text, re.S))
+    price = described("mistral/my-tuned-model", toml, MISTRAL_API_KEY="k").price
+    assert price.cost(Usage(input=1_000_000)) == 4
