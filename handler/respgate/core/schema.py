@@ -52,9 +52,11 @@ def tidy(schema: Json) -> Json:
 def portable(schema: Json) -> Json:
     """A tidy, valid schema as every provider takes it for a tool.
 
-    The root is a plain object, no `$ref` has siblings, and every array says what it holds.
+    The root is a plain object, every `$ref` leads somewhere and has no siblings, and every array
+    says what it holds.
     """
-    return _portable_node(_object_root(schema, schema))
+    root = _object_root(schema, schema)
+    return _portable_node(root, root)
 
 
 def resolve(schema: Any, root: Json) -> Json:
@@ -65,10 +67,7 @@ def resolve(schema: Any, root: Json) -> Json:
         ref = schema.get("$ref")
         if not isinstance(ref, str):
             return schema
-        schema = root if ref.partition("/")[0] == "#" else None
-        for step in unquote(ref).split("/")[1:]:
-            name = step.replace("~1", "/").replace("~0", "~")
-            schema = schema.get(name) if isinstance(schema, dict) else None
+        schema = _target(ref, root)
     return {}
 
 
@@ -92,8 +91,31 @@ def inline_refs(root: Json) -> Json:
         return root
 
 
-def _portable_node(schema: Json) -> Json:
-    schema = map_children(schema, _portable_node)
+def _target(ref: str, root: Json) -> Json | None:
+    """Only a subschema counts: the other values in a schema have not been checked."""
+    start, *path = unquote(ref).split("/")
+    steps = (step.replace("~1", "/").replace("~0", "~") for step in path)
+    found: Any = root if start == "#" else None
+    for keyword in steps:
+        if not isinstance(found, dict) or not (keyword in _MAPS or keyword in _NESTED):
+            return None
+        found = found.get(keyword)
+        if keyword in _MAPS and found:
+            found = found.get(next(steps, None))
+        elif isinstance(found, list):
+            index = next(steps, "")
+            found = found[int(index)] if _is_index(index, found) else None
+    return found if isinstance(found, dict) else None
+
+
+def _is_index(text: str, items: list[Any]) -> bool:
+    return text.isdecimal() and len(text) < 9 and int(text) < len(items)
+
+
+def _portable_node(schema: Json, root: Json) -> Json:
+    schema = map_children(schema, lambda child: _portable_node(child, root))
+    if "$ref" in schema and _target(schema["$ref"], root) is None:
+        del schema["$ref"]
     if "$ref" in schema and len(schema) > 1:
         union = "allOf" if "anyOf" in schema else "anyOf"
         schema[union] = [*schema.get(union, ()), {"$ref": schema.pop("$ref")}]
@@ -103,7 +125,7 @@ def _portable_node(schema: Json) -> Json:
 
 
 def _object_root(schema: Json, root: Json, depth: int = 0) -> Json:
-    """Folds a union at the root into one object that allows what any branch allows."""
+    """Folds a union at the root into one object that has the properties of every branch."""
     plain = {k: v for k, v in schema.items() if k not in (*UNIONS, "$ref", "not", "enum")}
     properties: Json = dict(plain.get("properties", {}))
     required: list[str] = list(plain.get("required", ()))

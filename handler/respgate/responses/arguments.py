@@ -65,9 +65,13 @@ def _read(text: str) -> tuple[Any, bool]:
 def _is_unfinished(text: str) -> bool:
     """Whether it is the start of some JSON value, rather than JSON with a mistake in it."""
     escaped = re.sub(r"[\x00-\x1f]", " ", text)
+    return _is_truncated(escaped) or _is_truncated(f"{escaped}0")  # It may stop in a number.
+
+
+def _is_truncated(text: str) -> bool:
     try:
-        msgspec.json.decode(escaped, type=msgspec.Raw)
-    except (msgspec.DecodeError, RecursionError) as error:
+        msgspec.json.decode(text, type=msgspec.Raw)
+    except (ValueError, RecursionError) as error:
         return "truncated" in str(error)
     return False
 
@@ -110,6 +114,8 @@ def _correct(value: Any, shape: Any, root: Json) -> Any:
 def _options(shape: Any, root: Json, depth: int) -> list[Json]:
     shape = schema.resolve(shape, root)
     members = shape.get("anyOf") or shape.get("oneOf")
+    if not members and len(shape.get("allOf", ())) == 1:  # A reference with a description.
+        members = shape["allOf"]
     if "type" in shape or not members or not depth or len(members) > 16:
         return [shape]
     return [option for member in members for option in _options(member, root, depth - 1)]

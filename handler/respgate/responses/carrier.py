@@ -6,7 +6,7 @@ zlib-compressed JSON. It needs no key and no store, and it is untrusted when it 
 
 import base64
 import zlib
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -15,6 +15,7 @@ from respgate.core import limits
 from respgate.core.errors import GatewayError, Kind
 
 PREFIX = "rg1."
+GATEWAY = "respgate"  # The origin of what the gateway carries for itself. No model's lacks an @.
 
 
 class Carried(Struct, tag="state", omit_defaults=True):
@@ -26,10 +27,12 @@ class Carried(Struct, tag="state", omit_defaults=True):
     reset: bool = False
 
 
-class Summary(Struct, tag="summary"):
+class Summary(Struct, tag="summary", omit_defaults=True):
     """A compacted history, which any model can read."""
 
     text: str
+    # Messages that come before it, where the client keeps none.
+    kept: tuple[tuple[Literal["user", "developer"], str], ...] = ()
 
 
 _decode = msgspec.json.Decoder(Carried | Summary).decode
@@ -48,6 +51,7 @@ class Unpacker:
 
     def __init__(self) -> None:
         self._room = limits.CARRIERS_BYTES
+        self._values = limits.VALUES
 
     def unpack(self, text: str) -> Carried | Summary | None:
         """None for what is another service's, or damaged."""
@@ -58,7 +62,8 @@ class Unpacker:
         try:
             encoded = inflater.decompress(base64.urlsafe_b64decode(text[len(PREFIX) :]), room + 1)
             self._room -= len(encoded)
-            if len(encoded) > room:
+            self._values -= limits.values_in(encoded)
+            if len(encoded) > room or self._values < 0:
                 message = "The `encrypted_content` in `input` is over the size limit."
                 raise GatewayError(Kind.TOO_LARGE, message, param="input")
             content: Carried | Summary = _decode(encoded)

@@ -23,9 +23,9 @@ from respgate.core.conversation import (
 )
 from respgate.core.errors import invalid
 from respgate.responses import compaction
-from respgate.responses.carrier import Carried, Summary, Unpacker
+from respgate.responses.carrier import GATEWAY, Carried, Summary, Unpacker
 from respgate.responses.request import ContentPart, Item
-from respgate.responses.tools import TOOL_SEARCH, Toolset
+from respgate.responses.tools import Toolset
 
 Role = Literal["user", "assistant", "developer"]
 TOOL_BEARERS = ("additional_tools", "tool_search_output")
@@ -51,6 +51,7 @@ class _Reader:
         self._tools = tools
         self._notices = notices
         self._carriers = Unpacker()
+        self._compacted = 0  # How many messages an earlier compaction item has been through.
 
     def add(self, item: Item, index: int) -> None:
         match item.type:
@@ -67,7 +68,7 @@ class _Reader:
             case "custom_tool_call":
                 self._call(item, index, _as_text({CUSTOM_INPUT: item.input or ""}))
             case "tool_search_call" if item.call_id:
-                call = Call(item.call_id, TOOL_SEARCH, _as_text(item.arguments))
+                call = Call(item.call_id, self._tools.search_name, _as_text(item.arguments))
                 self._parts("assistant").append(call)
             case "tool_search_output" if item.call_id:
                 self._parts("user").append(Result(item.call_id, (self._found_tools(item),)))
@@ -96,14 +97,15 @@ class _Reader:
             return
         texts = [part.text for part in content if isinstance(part, Text)]
         if item.role == "assistant":
-            self._parts("assistant").append(Text("".join(texts), item.phase))
+            if any(texts):
+                self._parts("assistant").append(Text("".join(texts), item.phase))
         else:
             self._parts("developer").extend(Text(text) for text in texts if text.strip())
         if len(texts) < len(content):  # Only the user's messages can hold media.
             self._parts("user").extend(part for part in content if not isinstance(part, Text))
 
     def _call(self, item: Item, index: int, arguments: str) -> None:
-        if not item.name:
+        if item.name is None:  # An empty one is a model's own slip, which the client replays.
             raise invalid(f"`input[{index}].name` is required.", f"input[{index}].name")
         name = self._tools.name_for(item.namespace, item.name)
         self._parts("assistant").append(Call(item.call_id or "", name, arguments))
@@ -115,6 +117,8 @@ class _Reader:
         if not isinstance(carried, Carried):
             self._notices.add("reasoning that is damaged or another service's was left out")
             return
+        if carried.origin == GATEWAY:
+            return
         if carried.place == 0 and self._parts("assistant"):
             self.messages.append(("assistant", []))  # What came before was another reply.
         self._parts("assistant").append(State(carried.origin, carried.data, carried.reset))
@@ -125,11 +129,15 @@ class _Reader:
             self._notices.add("a compaction item could not be read")
             self._parts("user").append(compaction.UNREADABLE)
             return
-        earlier, self.messages = self.messages, []
+        earlier = self.messages[self._compacted :]
+        del self.messages[self._compacted :]
         for role, parts in earlier:  # The summary stands for the replies and the tool results.
             if role != "assistant":
                 self._parts(role).extend(part for part in parts if not isinstance(part, Result))
+        for role, text in summary.kept:
+            self._parts(role).append(Text(text))
         self._parts("user").append(compaction.recall(summary))
+        self._compacted = len(self.messages)
 
     def _found_tools(self, item: Item) -> Text:
         names = []
@@ -157,6 +165,10 @@ class _Reader:
             message = "This gateway keeps no files. Send the content itself instead of `file_id`."
             raise invalid(message, f"{param}.file_id")
         match part.type:
+            case "input_image" if field == "output" and not _is_address(part.image_url):
+                # A tool wrote it, and the client will send it again on every turn.
+                self._notices.add("an unreadable image in a tool result was replaced by a note")
+                return Text("[The tool returned an image that cannot be read.]")
             case "input_image":
                 return Image(_address(part.image_url, f"{param}.image_url"), part.detail)
             case "input_file":
@@ -186,8 +198,12 @@ def _file(part: ContentPart, param: str) -> File:
     return File(_address(data, f"{param}.file_data"), name)
 
 
+def _is_address(url: str | None) -> bool:
+    return bool(url and (url.startswith(("https://", "http://")) or inline(url[:300])))
+
+
 def _address(url: str | None, param: str) -> str:
-    if url and (url.startswith(("https://", "http://")) or inline(url[:300])):
+    if url and _is_address(url):
         return url
     raise invalid(f"`{param}` must be a base64 data URL or an http(s) address.", param)
 

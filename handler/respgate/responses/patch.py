@@ -45,15 +45,15 @@ _HEADERS = (_ADD, _UPDATE, _DELETE)
 _MARKER = re.compile(r"\*{3,} ?(Begin|End) Patch[ *]*\r?")
 _WRAPPER = re.compile(r"(`{3,})[\w-]*|(?:apply_patch *)?<<-? *(['\"]?)(\w+)\2")
 _NUMBERED = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,\d+)? @@.*")
-_CLOSED = re.compile(r"(@@ .*\S) @@|@@ @@")
-_GIT_NOISE = re.compile(r"diff --git |index \w+\.\.|(new|deleted) file mode 100644$")
+_CLOSED = re.compile(r"(@@|@@ (?:(?!@@).)*\S) @@\r?")  # With a third @@ it quotes a diff.
+_GIT_NOISE = re.compile(r"diff --git |index \w+\.\.|(new|deleted) file mode 100644\r?$")
 _NO_FILE = "/dev/null"
 
 
 def repair(patch: str) -> str:
     """Call it only for a reply that ended well: it may add the closing marker."""
-    original = patch.strip().split("\n")
-    lines = _unwrap(original)
+    original = _trimmed(patch.lstrip().split("\n"))
+    lines = _trimmed(_unwrap(original))
     if lines and _MARKER.fullmatch(lines[0]) and "Begin" in lines[0]:
         lines = lines[1:]
     if lines and _MARKER.fullmatch(lines[-1]) and "End" in lines[-1]:
@@ -68,6 +68,16 @@ def repair(patch: str) -> str:
     repaired = [BEGIN, *(line for section in _sections(lines) for line in _mend(section)), END]
     unchanged = [line.rstrip() for line in repaired] == [line.rstrip() for line in original]
     return patch if unchanged else "\n".join(repaired) + "\n"
+
+
+def _trimmed(lines: list[str]) -> list[str]:
+    """Without the empty lines at its end. A line of spaces may be context, so it stays."""
+    end = len(lines)
+    while end and lines[end - 1] in ("", "\r"):
+        end -= 1
+    last = next((index for index in reversed(range(end)) if lines[index].strip()), 0)
+    closes = end and (_MARKER.fullmatch(lines[last]) or lines[last].startswith("```"))
+    return lines[: last + 1 if closes else end]
 
 
 def _unwrap(lines: list[str]) -> list[str]:
@@ -92,23 +102,26 @@ def _mend(section: list[str]) -> list[str]:
     header, *body = section
     if header.startswith(_ADD):
         return [header, *_mend_new_file(body)]
-    if not header.startswith(_UPDATE):
-        return section
-    if len(body) > 2 and _names_files(body, 0) and body[2].startswith("@@"):
+    if header.startswith(_DELETE):
+        return [header, *_trimmed(body)]
+    if len(body) > 2 and _names_files(body, 0) and _NUMBERED.fullmatch(body[2]):
         path = header.removeprefix(_UPDATE).strip()
         if _path(body[0]) == _path(body[1]) == path:
             body = body[2:]
+    if len(body) > 1 and body[-1].rstrip() == "@@":  # It closes the last hunk.
+        body = body[:-1]
     return [header, *(_mend_anchor(line) if line.startswith("@@") else line for line in body)]
 
 
 def _mend_new_file(body: list[str]) -> list[str]:
-    written = [line for line in body if line.strip()]
-    if not any(line.startswith(("+", "@@", "***")) for line in written):
-        return [f"+{line}" for line in body]
+    has_anchor = len(body) > 1 and (body[0].rstrip() == "@@" or _NUMBERED.fullmatch(body[0]))
+    lines = _trimmed(body[1:] if has_anchor else body)
+    written = [line for line in lines if line.strip()]
     if all(line.startswith("+") for line in written):
-        last = max(index for index, line in enumerate(body) if line.strip())
-        return [line if line.strip() else f"+{line}" for line in body[: last + 1]]
-    return body
+        return [line if line.strip() else f"+{line}" for line in lines]
+    if has_anchor or any(line.lstrip().startswith(("+", "@@", "***")) for line in written):
+        return body
+    return [f"+{line}" for line in lines]
 
 
 def _mend_anchor(line: str) -> str:
@@ -117,7 +130,7 @@ def _mend_anchor(line: str) -> str:
         # What git prints after the numbers is a shortened line, which would not be found.
         return line if numbered[1] == "0" else "@@"
     closed = _CLOSED.fullmatch(line)
-    return (closed[1] or "@@") if closed else line
+    return closed[1] if closed else line
 
 
 def _names_files(lines: list[str], index: int) -> bool:
@@ -146,7 +159,7 @@ def _from_git(lines: list[str]) -> list[str]:
             return lines  # The file before it had no hunks: it is empty, or binary.
         elif _GIT_NOISE.match(line):
             announced = True
-        elif not header or line[:1] not in ("", " ", "+", "-", "@"):
+        elif not header or line[:1] not in ("", "\r", " ", "+", "-", "@"):
             return lines
         elif header == _UPDATE or (header == _ADD and not line.startswith("@@")):
             converted.append(line)

@@ -6,12 +6,6 @@ from respgate.core import limits, schema
 from respgate.core.conversation import Json
 from respgate.core.errors import invalid
 
-# The drafts differ in a few keywords, such as a list under `items`. Clients use all of them.
-_OLDER_DRAFTS = (
-    "http://json-schema.org/draft-07/schema#",
-    "http://json-schema.org/draft-04/schema#",
-)
-
 
 def checked(raw: Json, owner: str, param: str) -> Json:
     """The schema, tidied. The error names its `owner` and the place."""
@@ -21,16 +15,27 @@ def checked(raw: Json, owner: str, param: str) -> Json:
         raise invalid(f"{owner} is nested over {limits.SCHEMA_DEPTH} levels deep.", param)
     tidied = schema.tidy(raw)
     try:
-        jsonschema_rs.meta.validate(tidied)
+        jsonschema_rs.meta.validate(_as_newest_draft(tidied))
     except jsonschema_rs.ValidationError as error:
-        if not any(jsonschema_rs.meta.is_valid(tidied | {"$schema": d}) for d in _OLDER_DRAFTS):
-            place = ".".join(map(str, error.instance_path))
-            message = f"{owner} is not valid JSON Schema at `{place}`: {error.message[:200]}."
-            raise invalid(message, f"{param}.{place}") from None
+        place = ".".join(map(str, error.instance_path))
+        message = f"{owner} is not valid JSON Schema at `{place}`: {error.message[:200]}."
+        raise invalid(message, f"{param}.{place}") from None
     kind = tidied.get("type", "object")
     if "object" not in ([kind] if isinstance(kind, str) else kind):
         raise invalid(f"{owner} must describe an object, not {kind}.", f"{param}.type")
     return tidied
+
+
+def _as_newest_draft(node: Json) -> Json:
+    """Clients use every draft, and the older ones write a few keywords in other ways."""
+    node = schema.map_children(node, _as_newest_draft)
+    node.pop("$id", None)
+    if isinstance(node.get("items"), list) and "prefixItems" not in node:
+        node["prefixItems"] = node.pop("items") or [{}]
+    for bound in ("exclusiveMinimum", "exclusiveMaximum"):
+        if isinstance(node.get(bound), bool):
+            del node[bound]
+    return node
 
 
 def _is_deeper(value: Any, levels: int) -> bool:

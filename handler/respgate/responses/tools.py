@@ -4,9 +4,11 @@ import functools
 import hashlib
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from respgate.core import limits, schema
 from respgate.core.conversation import CUSTOM_INPUT, Json, Source, Tool, WebSearch
@@ -14,6 +16,7 @@ from respgate.core.errors import GatewayError, Kind, invalid
 from respgate.responses import patch, request, schema_check
 
 TOOL_SEARCH = "local_tool_search"  # One provider refuses calls to a function named tool_search.
+_SEARCH_KEY = ("", TOOL_SEARCH)  # No client's tool has this key.
 _LEGAL_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 _CACHED_BYTES = 2**20
 _TEXT_PARAMETERS = {
@@ -62,21 +65,34 @@ class Toolset:
         self.search: WebSearch | None = None
         self._by_key: dict[Key, Tool] = {}
         self._by_name: dict[str, Tool] = {}
+        self._first_in: dict[str | None, Key] = {}  # By namespace.
         for index, batch in enumerate(batches):
             field = "input.tools" if index else "tools"
             entries = request.decode(_LIST, batch, field)
-            found = list(self._walk(entries or [], field, None))
-            own_names = {tool.name for tool in found if tool.source.namespace is None}
+            found = list(islice(self._walk(entries or [], field, None), limits.TOOLS + 1))
+            own_names = {tool.name for tool in found if tool.name == tool.source.name}
             for tool in found:
                 self._add(tool, own_names)
+            if max(len(found), len(self._by_key)) > limits.TOOLS:
+                message = f"The request declares over {limits.TOOLS} tools."
+                raise GatewayError(Kind.TOO_LARGE, message, param="tools")
         self.tools = tuple(self._by_key.values())
+        self._unqualified = {(None, name) for namespace, name in self._by_key if namespace}
         self.echo = Raw(msgspec.json.encode(_echoed(batches[0])))
+
+    @property
+    def search_name(self) -> str:
+        """What the model calls the client's tool search."""
+        tool = self._by_key.get(_SEARCH_KEY)
+        return tool.name if tool else TOOL_SEARCH
 
     def name_for(self, namespace: str | None, name: str) -> str:
         """Also for a tool that is no longer declared."""
         key = (_namespace(namespace), name)
-        tool = self._by_key.get(key)
-        return tool.name if tool else _lowered_name(key)
+        if tool := self._by_key.get(key):
+            return tool.name
+        # OpenAI refuses a past call that names a namespaced tool without its namespace.
+        return _hashed_name(key) if key in self._unqualified else _lowered_name(key)
 
     def find(self, called: str) -> Tool | None:
         """The tool that a model means. It may use the client's spelling, seen in a prompt."""
@@ -87,19 +103,26 @@ class Toolset:
 
     def _add(self, tool: Tool, own_names: set[str]) -> None:
         source = tool.source
-        key = (source.namespace, TOOL_SEARCH if source.kind == "tool_search" else source.name)
-        name = tool.name
+        key = _SEARCH_KEY if source.kind == "tool_search" else (source.namespace, source.name)
+        name, description = tool.name, tool.description
         if key in self._by_key:  # Declared again: the newer definition, in the older place.
             name = self._by_key[key].name
-        elif name in self._by_name or (source.namespace and name in own_names):
-            name = _hashed_name(key)
-        self._by_key[key] = self._by_name[name] = msgspec.structs.replace(tool, name=name)
+        else:
+            salt = 0
+            while self._is_taken(name) or (name != source.name and name in own_names):
+                name, salt = _hashed_name(key, salt), salt + 1
+        # A namespace's text can be an MCP server's whole manual, so only one tool carries it.
+        about = source.namespace_description
+        if self._first_in.setdefault(source.namespace, key) == key and about and source.namespace:
+            description = f"{description}\n\nAbout the {source.namespace} tools: {about}".lstrip()
+        self._by_key[key] = self._by_name[name] = replace(tool, name=name, description=description)
+
+    def _is_taken(self, name: str) -> bool:
+        """Claude's own search is a tool by the name of web_search."""
+        return name in self._by_name or (name == "web_search" and self.search is not None)
 
     def _walk(self, entries: list[Raw], field: str, parent: _Declared | None) -> Iterator[Tool]:
         for index, entry in enumerate(entries):
-            if index + len(self._by_key) >= limits.TOOLS:
-                message = f"The request declares over {limits.TOOLS} tools."
-                raise GatewayError(Kind.TOO_LARGE, message, param="tools")
             param = f"{field}[{index}]"
             declared = request.decode(_DECLARED, entry, param)
             if declared.type.startswith("web_search"):
@@ -142,11 +165,10 @@ def _lower(declared: _Declared, definition: Json, parent: _Declared | None, para
             definition["parameters"] = tidied
         if declared.type == "tool_search":
             source = Source("tool_search", name, None, "", definition)
+            description += f"\n\nHere `tool_search` is called `{TOOL_SEARCH}`."
             return Tool(TOOL_SEARCH, description, schema.portable(tidied), source)
         source = Source("function", name, namespace, about, definition)
         parameters = schema.portable(tidied)
-    if about and about != description and len(about) < 400:
-        description = f"{description}\n\n({about})".lstrip()
     return Tool(
         _lowered_name((namespace, name)), description, parameters, source, bool(declared.strict)
     )
@@ -196,10 +218,10 @@ def _lowered_name(key: Key) -> str:
     return joined if _LEGAL_NAME.fullmatch(joined) else _hashed_name(key)
 
 
-def _hashed_name(key: Key) -> str:
+def _hashed_name(key: Key, salt: int = 0) -> str:
     """Keeps as much of the tool's own name as fits, then as much of its namespace."""
     namespace, name = (re.sub(r"[^A-Za-z0-9_-]", "_", part or "") for part in key)
     name = name[:44]
     stem = f"{namespace[: 52 - len(name)]}__{name}" if namespace else name
-    digest = hashlib.sha256(repr(key).encode()).hexdigest()[:8]
+    digest = hashlib.sha256(msgspec.json.encode((*key, salt))).hexdigest()[:8]
     return f"{'' if stem[:1].isalpha() else 't'}{stem}_{digest}"

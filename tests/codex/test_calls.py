@@ -1,0 +1,60 @@
+"""Patches and arguments, as real Codex runs them."""
+
+import pytest
+
+from tests.codex.kit import on_main, patch
+from tests.fakes import Call, Reply
+from tests.harness.codex import apply_patch
+
+LOOKALIKE = ["--- a/x", "+++ b/x", "@@ -1 +1 @@", "*** End Patch", "```", "spaces  "]
+
+
+@on_main
+def test_slips_are_repaired_and_valid_calls_are_left_alone(name, start):
+    fake, agent = start(name)
+    (agent.workspace / "old.txt").write_text("one\ntwo\n")
+    valid = patch("*** Add File: valid.txt", *(f"+{line}" for line in LOOKALIKE))
+    fenced = "```\n*** Begin Patch ***\n*** Add File: new.txt\nbare\n*** End Patch ***\n```"
+    git = "--- a/old.txt\n+++ b/old.txt\n@@ -1,2 +1,2 @@\n one\n-two\n+2\n"
+    unprefixed = patch("*** Update File: old.txt", "@@", "one", "-2", "+3")
+    command = """printf %s '[2000.0, "1.50"]' > args.txt"""
+    slips = {"cmd": command, "yield_time_ms": 2000.0, "max_output_tokens": "500", "tty": "false"}
+    fake.script(
+        Reply(calls=[apply_patch(valid), Call("apply_patch", {"patch": fenced}), apply_patch(git)]),
+        Reply(calls=[apply_patch(unprefixed), Call("exec_command", slips)]),
+        "Done.",
+    )
+
+    assert agent.exec("Edit.").answer == "Done."
+
+    assert {file.name: file.read_text() for file in agent.workspace.glob("*.txt")} == {
+        "valid.txt": "\n".join(LOOKALIKE) + "\n",
+        "new.txt": "bare\n",
+        "old.txt": "one\n2\n",
+        "args.txt": '[2000.0, "1.50"]',
+    }
+    taught, last = fake.requests[0].tools["apply_patch"], fake.requests[-1]
+    assert "*** Update File: " in taught["description"]
+    assert list(taught["schema"]["properties"]) == ["input"]
+    assert last.calls[0].arguments == {"input": valid}
+    assert last.calls[1].arguments == {"input": patch("*** Add File: new.txt", "+bare")}
+    assert "Every line should start with" in last.results[3]
+    assert last.calls[4].arguments == slips | {"max_output_tokens": 500, "tty": False}
+    assert not fake.refusals
+
+
+@pytest.mark.slow
+@on_main
+def test_a_cut_off_patch_is_never_applied_or_replayed(name, start):
+    fake, agent = start(name)
+    long = patch("*** Add File: half.txt", *["+a line"] * 50)
+    fake.script(Reply("Writing it.", calls=[apply_patch(long)], stop="length"), "Went on.")
+
+    cut = agent.exec("Write.", check=False)
+    resumed = agent.exec("resume", "--last", "Try again.")
+
+    assert "max_output_tokens" in cut.errors[-1]
+    assert not (agent.workspace / "half.txt").exists()
+    assert resumed.answer == "Went on."
+    assert not fake.requests[-1].calls
+    assert not fake.refusals

@@ -1,0 +1,91 @@
+"""Codex compacts when it should, and the thread goes on."""
+
+import pytest
+
+from tests.codex.kit import on_every, on_main, png, said, unexpected_refusals
+from tests.fakes import Overflow, Reply
+from tests.harness.codex import shell
+
+WINDOW = "window = 100_000"
+FULL = {"input": 95_000}
+SUMMARY = "The first file is written."
+
+
+def compact_once(fake, agent, usage=FULL):
+    """The request for a summary."""
+    fake.script(
+        Reply("First.", "Begin.", [shell("echo one | tee one")], usage=usage),
+        Reply(SUMMARY, "Sum up."),
+        Reply("", "Next.", [shell("touch two")]),
+        "Done.",
+    )
+
+    assert agent.exec("Write two files.").answer == "Done."
+
+    *_, asking, after, last = fake.requests
+    assert (agent.workspace / "two").exists()
+    assert "echo one" in asking.raw.decode()
+    assert SUMMARY in said(after)
+    assert "Write two files." in said(after)
+    assert "You are a software engineer" in after.system
+    assert [call.arguments for call in last.calls] == [{"cmd": "touch two"}]
+    return asking
+
+
+@on_every
+def test_a_history_of_calls_is_summarised_with_no_tools(name, start):
+    fake, agent = start(name, facts=WINDOW)
+
+    assert not compact_once(fake, agent).tools
+    assert not unexpected_refusals(fake)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "model"), [("messages", None), ("chat", "vendor/unheard-of")])
+def test_the_turn_after_an_overflow_compacts_however_old_the_thread(name, model, start):
+    fake, agent = start(name, model)
+    work = Reply(calls=[shell("true")], usage={"input": 90_000})
+    fake.script(work, Overflow(), SUMMARY, "Done.")
+
+    stopped = agent.exec("Work.", check=False)
+    resumed = agent.exec("resume", "--last", "Go on.")
+
+    assert "ran out of room" in stopped.errors[-1]
+    assert resumed.answer == "Done."
+    assert SUMMARY in said(fake.requests[-1])
+    assert "Go on." in said(fake.requests[-1])
+
+
+@pytest.mark.slow
+def test_a_model_with_an_unknown_window_compacts(start):
+    fake, agent = start("chat", "vendor/unheard-of")
+
+    assert not compact_once(fake, agent, {"input": 101_000}).tools
+
+
+@pytest.mark.slow
+@on_main
+def test_remote_compaction_keeps_the_tools_and_so_the_cache(name, start):
+    fake, agent = start(name, facts=WINDOW, provider='capabilities.remote_compaction = "v2"')
+
+    assert compact_once(fake, agent).tools == fake.requests[0].tools
+    assert not fake.refusals
+
+
+@pytest.mark.slow
+@on_main
+def test_carried_reasoning_does_not_bring_compaction_forward(name, start):
+    fake, agent = start(name, facts=WINDOW, config='model_reasoning_effort = "high"')
+    thought = png(160).hex()  # Codex would count its carrier as some 20,000 tokens.
+    nearly_full = {"input": 85_000, "output": 10}
+    fake.script(
+        Reply("One.", thought, usage=nearly_full),
+        Reply(calls=[shell("true")], usage=nearly_full),
+        Reply("Two.", usage=nearly_full),
+    )
+
+    agent.exec("Think.")
+    assert agent.exec("resume", "--last", "Act.").answer == "Two."
+
+    assert [bool(seen.tools) for seen in fake.requests] == [True] * 3
+    assert fake.requests[-1].states

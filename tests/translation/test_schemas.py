@@ -1,0 +1,127 @@
+"""Tool schemas: checked, and made portable."""
+
+import copy
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
+
+from respgate.core import schema
+from respgate.core.errors import GatewayError
+from respgate.responses.tools import Toolset
+from tests.fakes.rules import subschemas
+from tests.translation.histories import function, namespace, schemas
+
+TEXT = {"type": "string"}
+instances = st.dictionaries(
+    st.sampled_from(["a", "type", "encrypted"]), st.sampled_from([1, "x", None, [], [1], {}])
+)
+
+
+def sent(parameters):
+    tools = [function("fine"), namespace("desk", function("lookup", parameters))]
+    return Toolset((json.dumps(tools).encode(),)).tools[1].parameters
+
+
+def holding(**properties):
+    return {"type": "object", "properties": properties}
+
+
+@pytest.mark.parametrize(
+    ("bad", "place"),
+    [
+        (holding(city={"type": "strnig"}), "properties.city.type"),
+        (holding(city="string"), "properties.city"),
+        (holding(n={"minimum": "1"}), "properties.n.minimum"),
+        ({"required": "city"}, "required"),
+        ({"properties": []}, "properties"),
+        ({"anyOf": []}, "anyOf"),
+        ({"$ref": 1}, "$ref"),
+        ({"$defs": {"city": {"properties": 5}}}, "$defs.city.properties"),
+        ({"type": "array"}, "type"),
+    ],
+)
+def test_the_error_names_the_tool_and_the_place(bad, place):
+    with pytest.raises(GatewayError, match="the tool `lookup`") as raised:
+        sent(bad)
+
+    assert raised.value.param == f"tools[1].tools[0].parameters.{place}"
+
+
+def test_endless_nesting_is_refused():
+    deep = TEXT
+    for _ in range(40):
+        deep = holding(a=deep)
+
+    with pytest.raises(GatewayError, match=r"`lookup` is nested over"):
+        sent(deep)
+
+
+def test_older_drafts_are_taken():
+    older = holding(pair={"items": [TEXT, TEXT]}, n={"minimum": 0, "exclusiveMinimum": True})
+
+    assert sent(older) == older
+
+
+def test_keywords_are_tidied_but_not_properties_or_values_of_the_same_name():
+    value = {"encrypted": True, "$schema": "x"}
+    given = holding(encrypted=TEXT | {"encrypted": True}, b={"default": value, "description": None})
+
+    assert sent(given | {"required": ["b", "b"], "$schema": "https://example.com/meta"}) == {
+        **holding(encrypted=TEXT, b={"default": value}),
+        "required": ["b"],
+    }
+
+
+def test_a_union_at_the_root_becomes_one_object():
+    by_id = holding(kind={"const": "id"}, id=TEXT) | {"required": ["kind", "id"]}
+    by_url = holding(kind={"const": "url"}, url=TEXT) | {"required": ["kind", "url"]}
+    kind = {"anyOf": [{"const": "id"}, {"const": "url"}]}
+
+    assert sent({"oneOf": [by_id, by_url]}) == {
+        **holding(kind=kind, id=TEXT, url=TEXT),
+        "required": ["kind"],
+    }
+
+
+def test_references_are_followed_into_lists_and_dropped_if_they_lead_nowhere():
+    given = holding(
+        a={"anyOf": [TEXT]},
+        b={"$ref": "#/properties/a/anyOf/0"},
+        c={"$ref": "#/$defs/missing", "description": "Lost."},
+        d={"$ref": "https://example.com/schema"},
+        e={"$ref": "#/properties"},
+    )
+
+    assert schema.inline_refs(sent(given)) == holding(
+        a={"anyOf": [TEXT]}, b=TEXT, c={"description": "Lost."}, d={}, e={}
+    )
+
+
+def test_recursive_and_exploding_references_are_not_written_out():
+    doubling = {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 4} for n in range(14)}
+    exploding = holding(a={"$ref": "#/$defs/d0"}) | {"$defs": doubling | {"d14": TEXT}}
+
+    for given_schema in (holding(child={"$ref": "#"}), exploding):
+        assert schema.inline_refs(given_schema) == given_schema
+
+
+@settings(max_examples=40)
+@given(schemas, st.lists(instances, min_size=3, max_size=6))
+def test_a_portable_schema_is_plain_and_allows_all_that_was_allowed(raw, candidates):
+    tidied = schema.tidy(raw)
+    untouched = copy.deepcopy(tidied)
+
+    portable = schema.portable(tidied)
+
+    assert tidied == untouched
+    assert schema.portable(portable) == portable
+    assert portable["type"] == "object"
+    assert not portable.keys() & {*schema.UNIONS, "$ref"}
+    assert all(len(node) == 1 for node in subschemas(portable) if "$ref" in node)
+    Draft202012Validator.check_schema(portable)
+    if "missing" not in str(raw) and not raw.keys() & {"anyOf", "oneOf"}:
+        for candidate in filter(Draft202012Validator(tidied).is_valid, candidates):
+            Draft202012Validator(portable).validate(candidate)
