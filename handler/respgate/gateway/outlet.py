@@ -31,18 +31,18 @@ class Outlet:
     @property
     def is_jammed(self) -> bool:
         """Between the turn's own writes: whether one was cut short."""
-        return self._writing and not self._beat
+        return self._writing and not self._running_beat()
 
     async def flush(self, *, last: bool = False) -> None:
-        while self._beat:
-            await self._beat
+        while self._beat and (beat := self._running_beat()):
+            await beat
         await self._send(last)
 
     async def quiet(self) -> None:
         """Ends the heartbeats, so that none can take the terminal event or open the stream."""
         self._silence.stop()
-        if self._beat:
-            await self._beat
+        if beat := self._running_beat():
+            await beat
 
     def close(self) -> None:
         self._silence.stop()
@@ -62,13 +62,14 @@ class Outlet:
         self._writing = False
 
     def _heartbeat(self) -> None:
-        if not (self._writing or self._beat):
+        if not (self._writing or self._running_beat()):
             self._beat = asyncio.create_task(self._pulse())
-            self._beat.add_done_callback(self._forget)
 
     async def _pulse(self) -> None:
         with contextlib.suppress(ClientGoneError):  # The turn's next write meets it too.
             await self._send(last=False)
 
-    def _forget(self, _: object) -> None:
-        self._beat = None
+    def _running_beat(self) -> asyncio.Task[None] | None:
+        if self._beat and self._beat.done():
+            self._beat = None
+        return self._beat

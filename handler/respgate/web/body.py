@@ -41,7 +41,12 @@ def _decompress(body: bytes, encoding: str) -> bytes:
         if encoding == "zstd":
             return zstd.ZstdFile(io.BytesIO(body)).read(limits.BODY_BYTES + 1)
         if encoding in ("gzip", "deflate"):
-            return zlib.decompressobj(wbits=47).decompress(body, limits.BODY_BYTES + 1)
+            inflater = zlib.decompressobj(wbits=47)
+            whole = inflater.decompress(body, limits.BODY_BYTES + 1)
+            _check(len(whole))
+            if not inflater.eof or inflater.unused_data:
+                raise EOFError
+            return whole
     except (zlib.error, zstd.ZstdError, EOFError):
         raise invalid(f"The body is not valid {encoding}.") from None
     raise invalid("`content-encoding` must be gzip, deflate or zstd.")
