@@ -57,7 +57,7 @@ def png(side=8, seed=0):
 
 @contextmanager
 def in_place_of_the_gateway(answer):
-    """Serves `answer(headers, body) -> (status, body)`, and gives the flags that send turns there."""
+    """Serves `answer(headers, body) -> (status, body)`, and gives the flags that lead there."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):

@@ -30,7 +30,7 @@ def check(agent, parent, child):
 @pytest.mark.slow
 @PAIRS
 def test_version_1(family):
-    agent, parent, child = family
+    agent, parent, _ = family
 
     def wait(seen):
         targets = [json.loads(seen.results[0])["agent_id"]]
@@ -45,7 +45,7 @@ def test_version_1(family):
 
 @PAIRS
 def test_version_2(family):
-    agent, parent, child = family
+    agent, parent, _ = family
     task = {"task_name": "writer", "message": TASK, "model": "child", "fork_turns": "none"}
     wait = Reply(calls=[Call("collaboration__wait_agent", {"timeout_ms": 60_000})])
     parent.script(Reply("", "Delegate.", [Call("collaboration__spawn_agent", task)]))

@@ -76,7 +76,8 @@ def test_odd_names_and_rich_schemas_reach_their_own_tool(name, start, tmp_path):
 
 @on_main
 def test_a_tool_found_by_search_is_loaded_mid_thread(name, start, tmp_path):
-    desk = Mcp(tmp_path, "desk", [mcp_tool("close_ticket", "Closes a support ticket.")])
+    invalid = {"type": "object", "properties": {"reason": {"anyOf": []}}}
+    desk = Mcp(tmp_path, "desk", [mcp_tool("close_ticket", "Closes a support ticket.", invalid)])
     fake, agent = start(name, facts="defer_tools = true", config=desk.config)
     search = Call("local_tool_search", {"query": "close ticket", "limit": 1.0})
     fake.respond = in_turn(

@@ -34,6 +34,20 @@ def test_a_live_search_is_shown_and_replayed(name, start):
     assert not fake.refusals
 
 
+@SEARCHING
+def test_the_answer_cites_its_source(name, upstream, serve):
+    """Codex keeps no citations, so this one reads the stream itself."""
+    provider, reply = upstream(name), Reply("Naïvely, high tide is at noon.", search=FOUND)
+    provider.fake.script(reply)
+
+    stream = serve(provider).stream(tools=[{"type": "web_search", "external_web_access": True}])
+
+    parts = [item["content"][0] for item in stream.items if item["type"] == "message"]
+    [(text, cited)] = [(part["text"], note) for part in parts for note in part["annotations"]]
+    assert (cited["url"], cited["title"]) == (FOUND.url, FOUND.title)
+    assert text[cited["start_index"] : cited["end_index"]] == reply.text[reply.cited_from :]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "mode", "notice"),

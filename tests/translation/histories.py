@@ -55,7 +55,7 @@ def _unions(inner):
 _leaves = one_of(
     {},
     {"type": "string", "encrypted": True, "format": "uri"},
-    {"type": ["integer", "null"], "minimum": 1},
+    {"type": ["integer", "null", "null"], "minimum": 1},
     {"type": "array"},
     {"type": "object"},
     {"enum": [1, "x", None]},

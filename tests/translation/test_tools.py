@@ -82,6 +82,13 @@ def test_a_namespace_is_described_once_and_finding_tools_again_changes_nothing()
     assert lowered([SEARCH], [found], [again]).tools == tools
 
 
+def test_a_bad_schema_that_a_search_put_in_the_history_does_not_end_the_thread():
+    tools = lowered([SEARCH], [namespace("desk", function("odd", {"type": "string"}))])
+
+    assert tools.find("desk__odd").parameters == {"type": "object", "properties": {}}
+    assert tools.notices
+
+
 def test_a_custom_tool_keeps_its_grammar():
     grammar = {"type": "grammar", "syntax": "regex", "definition": "[0-9]+"}
     [tool] = lowered([{"type": "custom", "name": "count", "format": grammar}]).tools

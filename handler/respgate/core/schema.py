@@ -43,9 +43,10 @@ def tidy(schema: Json) -> Json:
     for keyword in ("required", "description", "properties"):
         if keyword in schema and schema[keyword] is None:
             del schema[keyword]
-    required = schema.get("required")
-    if isinstance(required, list) and all(isinstance(name, str) for name in required):
-        schema["required"] = list(dict.fromkeys(required))
+    for keyword in ("required", "type"):
+        names = schema.get(keyword)
+        if isinstance(names, list) and all(isinstance(name, str) for name in names):
+            schema[keyword] = list(dict.fromkeys(names))
     return schema
 
 

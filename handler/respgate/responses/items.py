@@ -36,6 +36,7 @@ _CIPHERTEXT = re.compile(r"gAAAA[\w=-]{40,}")
 
 def read(items: list[Item], tools: Toolset, notices: Notices) -> tuple[str, tuple[Message, ...]]:
     """The leading system and developer text, and the messages after it."""
+    notices.update(tools.notices)
     reader = _Reader(tools, notices)
     for index, item in enumerate(items):
         reader.add(item, index)

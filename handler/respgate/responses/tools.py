@@ -11,13 +11,14 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from respgate.core import limits, schema
-from respgate.core.conversation import CUSTOM_INPUT, Json, Source, Tool, WebSearch
+from respgate.core.conversation import CUSTOM_INPUT, Json, Notices, Source, Tool, WebSearch
 from respgate.core.errors import GatewayError, Kind, invalid
 from respgate.responses import patch, request, schema_check
 
 TOOL_SEARCH = "local_tool_search"  # One provider refuses calls to a function named tool_search.
 _SEARCH_KEY = ("", TOOL_SEARCH)  # No client's tool has this key.
 _LEGAL_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
+_IN_INPUT = "input.tools"
 _CACHED_BYTES = 2**20
 _TEXT_PARAMETERS = {
     "type": "object",
@@ -63,11 +64,12 @@ class Toolset:
     def __init__(self, batches: tuple[bytes, ...]) -> None:
         """`batches` are JSON lists: the request's `tools`, then those that its input adds."""
         self.search: WebSearch | None = None
+        self.notices: Notices = set()
         self._by_key: dict[Key, Tool] = {}
         self._by_name: dict[str, Tool] = {}
         self._first_in: dict[str | None, Key] = {}  # By namespace.
         for index, batch in enumerate(batches):
-            field = "input.tools" if index else "tools"
+            field = _IN_INPUT if index else "tools"
             entries = request.decode(_LIST, batch, field)
             found = list(islice(self._walk(entries or [], field, None), limits.TOOLS + 1))
             own_names = {tool.name for tool in found if tool.name == tool.source.name}
@@ -135,11 +137,24 @@ class Toolset:
             elif not declared.name and declared.type != "tool_search":
                 raise invalid(f"`{param}.name` is required.", f"{param}.name")
             elif declared.type != "namespace":
-                yield _lower(declared, request.decode(_OBJECT, entry, param), parent, param)
+                yield self._lowered(declared, request.decode(_OBJECT, entry, param), parent, param)
             elif parent is None:
                 yield from self._walk(declared.tools, f"{param}.tools", declared)
             else:
                 raise invalid("A namespace cannot hold another.", param)
+
+    def _lowered(
+        self, declared: _Declared, definition: Json, parent: _Declared | None, param: str
+    ) -> Tool:
+        try:
+            return _lower(declared, definition, parent, param)
+        except GatewayError:
+            if not param.startswith(_IN_INPUT):
+                raise
+        # It is in the history for good, so a refusal would end the thread.
+        self.notices.add("a loaded tool's schema is not valid, and was left out")
+        anything = {"type": "object"}
+        return _lower(replace(declared, parameters=anything), definition, parent, param)
 
 
 _cached = functools.lru_cache(maxsize=16)(Toolset)
