@@ -56,10 +56,11 @@ def test_on_every_format_it_stops_the_large_and_passes_the_nearly_full(each, ser
         Text("─" * 60_000),
         Text(" internationalization" * 3_500),
         Text(" don't" * 7_900),
+        Text("ありがとうございました。" * 3_500),
         Image("data:image/png;base64," + TEXTS["base64"]),
         State("origin", TEXTS["base64"]),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_many_bytes_that_are_few_tokens_pass(part):
     request = asking(part)

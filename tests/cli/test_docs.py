@@ -49,7 +49,7 @@ def check(line):
             raise click.UsageError(f"Too many arguments: {extra}")
 
 
-@pytest.mark.parametrize("block", examples())
+@pytest.mark.parametrize("block", list(examples()))
 def test_toml_examples(block):
     if tomllib.loads(block).keys() & FOREIGN:
         assert not tomllib.loads(block).keys() & set(Config.__struct_fields__)

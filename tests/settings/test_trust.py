@@ -34,6 +34,13 @@ REFUSED = [
     ({}, '[providers.vllm]\nheaders.x-key = "k"', {"VLLM_BASE_URL": URL}, None, "address of vllm"),
     (DEFAULT, None, {"INFERENCE_BASE_URL": URL}, None, "address of inference"),
     (KEY, None, {"INFERENCE_BASE_URL": URL, "INFERENCE_MODEL": "openai/gpt-6"}, None, "default"),
+    (
+        {"OPENROUTER_API_KEY": "mine", "INFERENCE_MODEL": "vendor/m"},
+        None,
+        {"INFERENCE_BASE_URL": URL, "INFERENCE_API_KEY": "theirs"},
+        None,
+        "default",
+    ),
     (KEY, None, {"GATEWAY_AUTH_TOKEN": "known-to-all"}, None, "GATEWAY_AUTH_TOKEN"),
     (KEY, None, {"RESPGATE_STORE": "redis://stranger.invalid"}, None, "RESPGATE_STORE"),
     (KEY, None, {"RESPGATE_STORE": "sqlite:with-their-keys.db"}, None, "RESPGATE_STORE"),

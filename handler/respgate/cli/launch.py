@@ -40,7 +40,8 @@ def launch(words: Sequence[str]) -> int:
         tell(notice)
     profile = arguments.profile or LOCAL_PROFILE
     configs = [codex.read_document(codex.profile_file(profile)).unwrap(), codex.user_config()]
-    earlier = codex.named("model", configs)
+    remembered = codex.read_document(codex.profile_file(LOCAL_PROFILE))
+    earlier = codex.named("model", [configs[0], remembered, configs[1]])
     wanted = [arguments.model] if arguments.model else earlier
     settings = local.private_settings(wanted, use_untrusted=False)
     if not settings.providers and arguments.model != ECHO:
@@ -51,7 +52,7 @@ def launch(words: Sequence[str]) -> int:
         with progress("Starting the gateway"):
             client = exits.enter_context(local.private_gateway(settings))
             catalog = client.catalog([*wanted, *codex.named("review_model", configs)])
-        model = arguments.model or usual_model(catalog, [*earlier, *_remembered()])
+        model = arguments.model or usual_model(catalog, earlier)
         model = model or _remember(ask_model(catalog))
         # Not the system's temporary folder, which the model's commands may write to.
         scratch = tempfile.TemporaryDirectory(prefix="run-", dir=files.data_folder(os.environ))
@@ -65,10 +66,6 @@ def launch(words: Sequence[str]) -> int:
         chosen = ["-p", profile] if arguments.profile or arguments.takes_profile else []
         options = [*chosen, *codex.as_arguments(overrides), *arguments.overrides]
         return _run([program, *options, *arguments.rest], _environment(secret_names))
-
-
-def _remembered() -> list[str]:
-    return codex.named("model", [codex.read_document(codex.profile_file(LOCAL_PROFILE))])
 
 
 def _remember(model: str) -> str:

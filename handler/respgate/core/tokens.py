@@ -11,10 +11,12 @@ _MEDIA_TOKENS = 1_000
 
 
 def _kind(byte: int) -> int:
-    """By a character's first byte in UTF-8: a letter, a digit, CJK, or anything else."""
+    """By a character's first byte in UTF-8: a letter, a digit, kana, other CJK, or anything else."""
     if bytes([byte]).isalpha() or 0xC3 <= byte <= 0xE1:
         return ord("a")
-    return ord("0" if bytes([byte]).isdigit() else "c" if 0xE3 <= byte <= 0xED else " ")
+    if 0xE3 <= byte <= 0xED:
+        return ord("k" if byte == 0xE3 else "c")
+    return ord("0" if bytes([byte]).isdigit() else " ")
 
 
 _KINDS = bytes(map(_kind, range(256)))
@@ -33,7 +35,7 @@ def of(parts: Iterable[Part]) -> int:
 
 
 def at_least(request: Request) -> int:
-    """A count that the prompt reaches with any model's tokenizer.
+    """A count that the prompt surely reaches.
 
     Tokenizers cut text where letters or digits begin, so each such run costs a token, less a
     quarter as margin. Long runs cost by length, at rates well under those of real tokenizers.
@@ -43,7 +45,7 @@ def at_least(request: Request) -> int:
     kinds = whole.translate(_KINDS, _IGNORED)
     runs = sum(map(kinds.count, (b" a", b"0a", b" 0", b"a0")))
     by_length = kinds.count(b"a") // 16 + kinds.count(b"0") // 4
-    return max(runs * 3 // 4, by_length) + kinds.count(b"c") // 4
+    return max(runs * 3 // 4, by_length) + kinds.count(b"c") // 4 + kinds.count(b"k") // 8
 
 
 def _guess(text: str) -> int:

@@ -40,7 +40,8 @@ def oversteps(settings: Settings, folder: Set[str], hidden: Set[str]) -> Iterato
     if STORE in folder and settings.store != "sqlite::memory:":
         yield f"{STORE}, {beside}"
     default = settings.routes.default or ""
-    if INFERENCE in theirs and (default.partition("/")[0] in mine or "INFERENCE_MODEL" in hidden):
+    is_users = "INFERENCE_MODEL" not in folder - hidden or default.partition("/")[0] in mine
+    if INFERENCE in theirs and is_users:
         yield f"another address for your default model, {beside}"
     if CONFIG_KEY in hidden:
         yield f"a {CONFIG_KEY} that hides your own"
@@ -61,8 +62,6 @@ def _is_mine(entry: Configured, settings: Settings, folder: Set[str]) -> bool:
         sources = set(_aws_credentials(settings))
     if provider.name in settings.config.providers:
         sources.add(CONFIG_KEY)
-    if provider.name == INFERENCE and not provider.key:
-        sources.add("INFERENCE_MODEL")
     return bool(sources - {None} - folder)
 
 
