@@ -11,7 +11,7 @@ _MEDIA_TOKENS = 1_000
 
 
 def _kind(byte: int) -> int:
-    """By a character's first byte in UTF-8: a letter, a digit, kana, other CJK, or anything else."""
+    """By a character's first byte in UTF-8: a letter, a digit, kana, other CJK, or the rest."""
     if bytes([byte]).isalpha() or 0xC3 <= byte <= 0xE1:
         return ord("a")
     if 0xE3 <= byte <= 0xED:
