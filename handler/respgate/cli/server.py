@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import socket
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from respgate.gateway.service import Gateway, Host
 from respgate.settings import Settings
 from respgate.web.app import create_app
 
+_OPEN_FILES = 10_240  # The most that macOS grants.
 _STANDARD = frozenset(logging.makeLogRecord({}).__dict__)
 
 
@@ -44,7 +46,19 @@ def log_to(stream: TextIO) -> None:
     logging.getLogger("respgate").setLevel(logging.INFO)
 
 
+def _allow_more_files() -> None:
+    """Each stream takes two sockets, and a shell's usual limit is 256 or 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
 def listen(host: str, port: int) -> socket.socket:
+    _allow_more_files()
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)

@@ -5,10 +5,7 @@ from msgspec import Struct
 from respgate.catalog.routing import Target
 from respgate.core.errors import GatewayError, Kind
 from respgate.gateway.runtime import Runtime
-from respgate.responses.translate import Translated
 from respgate.state.keys import Caller
-
-_SOFT_LIMIT = 2 / 3  # Of the platform's request limit: room for a few more screenshots.
 
 
 class Inbound(Struct, frozen=True):
@@ -36,12 +33,3 @@ async def admit(runtime: Runtime, caller: Caller, name: str | None) -> tuple[Tar
         f'Set `price` under [models."{model}"] in respgate.toml.',
         param="model",
     )
-
-
-def check_size(size: int, limit: int | None, inbound: Inbound, translated: Translated) -> None:
-    """Makes Codex compact while its requests still get through the platform."""
-    if not (limit and inbound.codex and size > limit * _SOFT_LIMIT):
-        return
-    can_shrink = any(message.role == "assistant" for message in translated.request.messages)
-    if can_shrink and not (inbound.codex_compacting or translated.compacts):
-        raise GatewayError(Kind.OVERFLOW, "The thread is near the request size limit.")

@@ -7,13 +7,14 @@ import time
 from respgate.core.conversation import Json
 from respgate.core.errors import GatewayError, Kind
 from respgate.core.usage import Outcome
-from respgate.gateway.admission import Inbound, admit, check_size
+from respgate.gateway.admission import Inbound, admit
 from respgate.gateway.attempts import Attempts
 from respgate.gateway.faults import as_gateway_error
 from respgate.gateway.generation import Generation
 from respgate.gateway.meter import Meter
 from respgate.gateway.outlet import ClientGoneError, Outlet, Write
 from respgate.gateway.runtime import Runtime
+from respgate.gateway.shrinking import Shrinker
 from respgate.gateway.stored import History, Responses
 from respgate.responses import compaction, errors, ids, request
 from respgate.responses.emitter import Emitter
@@ -33,6 +34,7 @@ class Turn:
         self._meter = Meter(self.id, inbound.request_id, inbound.caller)
         self._emitter: Emitter | None = None
         self._outlet: Outlet | None = None
+        self._shrinker: Shrinker | None = None
         now = time.time()
         self._deadline = now + runtime.limits.turn_seconds
         self._closing: float = CLOSING_SECONDS
@@ -57,6 +59,8 @@ class Turn:
                 return None
             error = as_gateway_error(cause, self._inbound.request_id)
             await self._record("failed", error.kind)
+            if self._shrinker:
+                self._shrinker.failed(error)
             if not await self._end_stream(error):
                 raise error from None
             return None
@@ -84,8 +88,13 @@ class Turn:
                 if write is None:
                     history.items.append(Item(type=compaction.TRIGGER))
                 translated = translate(params, history.items, meter.notices)
-                check_size(len(body), runtime.host.request_limit, inbound, translated)
                 emitter.expect(translated.tools, _call_ids(history), compacts=translated.compacts)
+                compacting = inbound.codex_compacting or translated.compacts
+                if inbound.codex and self._outlet and not compacting:
+                    self._shrinker = Shrinker(translated.request, history.items, emitter)
+                    if told := self._shrinker.reply(len(body), runtime.host.request_limit):
+                        meter.notices.add("Codex was told to compact, and no model was asked")
+                        return told
                 attempts = Attempts(
                     translated.request,
                     targets,

@@ -26,7 +26,8 @@ def from_refusal(error: GatewayError, request: Request, facts: Facts) -> Json:
     if not re.search(_DENIAL, text):
         return {}
     if re.search(r"tool_?choice", text) and facts.tool_choices:
-        return {"tool_choices": ()} if request.tool_choice.mode != "auto" else {}
+        # Structured output may be asked for through a forced call.
+        return {"tool_choices": ()} if request.tool_choice.mode != "auto" or request.output else {}
     if re.search(r"temperature|top_p", text) and facts.sampling:
         return {"sampling": False} if (request.temperature, request.top_p) != (None, None) else {}
     if re.search(r"reasoning.effort|support thinking", text) and facts.efforts and request.effort:

@@ -75,6 +75,8 @@ def as_http(error: GatewayError, *, codex: bool) -> HttpError:
 def as_event(error: GatewayError, *, codex: bool) -> Json:
     """The `error` of a failed response."""
     code = _TABLE[error.kind].event_code
+    if code == _COMPACT and not codex:  # The SDKs' type for a failed response lacks that code.
+        code = _STOP
     body: Json = {"code": code, "message": error.message}
     wait = error.retry_after or (_CODEX_THROTTLE_WAIT if codex and code == _WAIT else None)
     if wait and code in (_WAIT, _RETRY):
