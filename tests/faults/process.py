@@ -1,0 +1,70 @@
+"""A real `respgate serve` process."""
+
+import json
+import re
+import resource
+import subprocess
+import tempfile
+from pathlib import Path
+
+import httpx2
+
+from tests.faults.parts import wait_until
+from tests.harness import machine
+from tests.harness.gateway import TOKEN, Gateway
+
+
+class Process(Gateway):
+    """It is asked like a `Gateway`. `memory` caps its address space, in bytes."""
+
+    def __init__(self, *upstreams, env=None, toml="", memory=None):
+        self.token, self.model = TOKEN, upstreams[0].model if upstreams else "echo"
+        self._folder = tempfile.TemporaryDirectory()
+        folder = Path(self._folder.name)
+        (folder / "respgate.toml").write_text(toml)
+        self._log = folder / "log"
+        values = {"GATEWAY_AUTH_TOKEN": TOKEN, "RESPGATE_STORE": f"sqlite:{folder / 'store'}"}
+        for upstream in upstreams:
+            values |= upstream.env
+
+        def cap():
+            resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
+
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [machine.BIN / "respgate", "serve", "--port", "0"],
+                cwd=folder,
+                env=machine.clean_environment(**values | (env or {})),
+                stdout=log,
+                stderr=log,
+                preexec_fn=cap if memory else None,
+            )
+
+    def __enter__(self):
+        try:
+            self.url = wait_until(lambda: re.search(r"http://127\S+/v1", self.log), 60)[0]
+        except AssertionError:
+            self.process.kill()
+            raise AssertionError(self.log) from None
+        headers = {"authorization": f"Bearer {self.token}"}
+        self.http = httpx2.Client(base_url=self.url, headers=headers, timeout=60, verify=False)
+        self.http.get("/health")
+        return self
+
+    def __exit__(self, *exception):
+        self.http.close()
+        self.process.kill()
+        self.process.wait()
+        self._folder.cleanup()
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    @property
+    def records(self):
+        return [json.loads(line) for line in self.log.splitlines() if line.startswith("{")]
+
+    @property
+    def turns(self):
+        return [record for record in self.records if record["message"] == "turn"]

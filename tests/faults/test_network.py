@@ -1,0 +1,162 @@
+"""Both transports behave alike: TLS, proxies, pools, redirects, loops and odd replies."""
+
+import socket
+import struct
+from urllib.parse import urlsplit
+
+import pytest
+
+from respgate.cli.server import listen
+from tests.fakes import Cut, Reply, Status
+from tests.faults.parts import limits, moved, on_both_transports
+from tests.faults.servers import Canned, Listener, Proxy, Tls, http, read_request
+
+pytestmark = on_both_transports
+WHOLE = b'data: {"choices":[{"delta":{"content":"Whole."},"finish_reason":"stop"}]}\n\n'
+
+
+@pytest.fixture
+def secure(upstream, stack, tmp_path):
+    chat = upstream()
+    chat.tls = stack.enter_context(Tls(urlsplit(chat.fake.url).port, tmp_path))
+    chat.env = moved(chat, chat.tls.url)
+    return chat
+
+
+def test_a_private_ca_is_trusted_once_it_is_named(secure, serve, host, monkeypatch, turn_logs):
+    assert "SSL_CERT_FILE" in serve(secure, host=host).post().json()["error"]["message"]
+    assert turn_logs()[0]["attempts"] == 1
+    assert not secure.fake.requests
+
+    monkeypatch.setenv("SSL_CERT_FILE", str(secure.tls.ca))
+    secure.fake.script("Done.", Reply("One two three.", fault=Cut(3)))
+    gateway = serve(secure, host=host)
+    assert gateway.stream().text == "Done."
+    assert "before it was whole" in gateway.stream().error["message"]
+
+
+def test_a_missing_ca_file_is_named(secure, serve, host, monkeypatch, tmp_path):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing"))
+    assert "SSL_CERT_FILE does not" in serve(secure, host=host).post().json()["error"]["message"]
+
+
+def test_https_to_a_plain_port_is_a_clear_error(upstream, serve, host):
+    with Listener(lambda connection: connection.sendall(http(400))) as plain:
+        chat = upstream()
+        env = moved(chat, f"https://127.0.0.1:{plain.port}")
+        reply = serve(chat, env=env, host=host, toml=limits(retries=0)).post()
+    assert "could not be reached" in reply.json()["error"]["message"]
+
+
+def test_the_proxy_variables_are_followed(secure, serve, stack, host, monkeypatch):
+    proxy = stack.enter_context(Proxy(secure.tls.port))
+    monkeypatch.setenv("SSL_CERT_FILE", str(secure.tls.ca))
+    monkeypatch.setenv("HTTPS_PROXY", proxy.url)
+    assert serve(secure, host=host).stream().status == "completed"
+    assert proxy.asked
+    assert secure.fake.key.encode() not in b"".join(proxy.asked)
+
+    proxy.asked.clear()
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    assert serve(secure, host=host).stream().status == "completed"
+    assert not proxy.asked
+
+
+def test_a_proxy_at_fault_is_named(secure, serve, stack, host, monkeypatch):
+    proxy = stack.enter_context(Proxy(port=None))
+    for url in (proxy.url, f"ftp://user:hunter2@127.0.0.1:{proxy.port}"):
+        gateway = serve(secure, host=host, toml=limits(retries=0))
+        with monkeypatch.context() as patch:
+            patch.setenv("HTTPS_PROXY", url)
+            message = gateway.post().json()["error"]["message"]
+        assert "proxy" in message
+        assert "hunter2" not in message
+
+
+def test_connections_are_reused_and_a_closed_one_is_replaced(upstream, serve, host):
+    chat = upstream()
+    chat.fake.script("One.", Status(400), "Three.")
+    gateway = serve(chat, host=host)
+    assert [gateway.post().status_code for _ in range(3)] == [200, 400, 200]
+    assert chat.fake.connections == 1
+    chat.fake.drop_connections()
+    assert gateway.post().status_code == 200
+
+
+def test_a_pooled_connection_that_is_found_dead_only_in_use_is_retried(serve, host):
+    with Canned(lambda turn: None if turn else http(200, WHOLE), keep_alive=True) as server:
+        gateway = serve(server, host=host)
+        assert [gateway.stream().text for _ in range(2)] == ["Whole."] * 2
+    assert len(server.posts) == 3
+
+
+def test_a_reset_is_a_failure_of_the_provider(serve, host):
+    def reset(connection):
+        read_request(connection)
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        connection.close()
+
+    with Listener(reset) as server:
+        env = {"INFERENCE_BASE_URL": server.url, "INFERENCE_MODEL": "m"}
+        assert serve(env=env, host=host, toml=limits(retries=0)).post(model="m").status_code == 502
+
+
+ODD = {
+    "not http": (b"SSH-2.0\r\n\r\n", 502, "broke"),
+    "empty": (http(200), 502, "before it was whole"),
+    "web page": (http(200, b"<html>", content_type="text/html"), 400, "web page"),
+    "error in a 200": (http(200, b'{"error":{"message":"No.","code":400}}'), 400, "No."),
+    "error cut off": (http(401, b"{", content_length=50), 502, "credentials"),
+    "error as text": (http(500, b"\xff upstream down"), 502, "upstream down"),
+    "error with a bad wait": (http(429, retry_after="1e999"), 429, "HTTP 429"),
+    "bad chunk": (b"HTTP/1.1 200 X\r\ntransfer-encoding: chunked\r\n\r\nzz\r\n", 502, "whole"),
+    "long header": (http(200, WHOLE, policy="x" * 20_000), 200, "Whole."),
+    "no length": (b"HTTP/1.0 200 X\r\n\r\n" + WHOLE, 200, "Whole."),
+    "shorter than stated": (http(200, WHOLE, content_length=999), 200, "Whole."),
+    "endless line": (http(200, b"data: " + b"x" * 17 * 2**20), 502, "16 MiB"),
+    "endless event": (http(200, b"data: %b\n" % (b"x" * 200) * 90_000), 502, "16 MiB"),
+    "deep": (http(200, b'data: {"error":' + b"[" * 200_000 + b"\n\n"), 502, "not be read"),
+}
+
+
+def test_odd_replies(serve, host):
+    answers = (answer for answer, _, _ in ODD.values())
+    with Canned(lambda _: next(answers).replace(b"\r\n", b"\r\nconnection: close\r\n", 1)) as odd:
+        gateway = serve(odd, host=host, toml=limits(retries=0))
+        for name, (_, status, words) in ODD.items():
+            reply = gateway.post()
+            assert (name, reply.status_code, words in reply.text) == (name, status, True), (
+                reply.text
+            )
+
+
+@pytest.mark.parametrize("status", [302, 307])
+def test_a_redirect_is_not_followed(upstream, serve, host, status):
+    other = upstream()
+    with Canned(lambda _: http(status, location=f"{other.fake.url}/chat/completions")) as server:
+        reply = serve(server, env={"INFERENCE_API_KEY": other.fake.key}, host=host).post()
+    assert "redirect" in reply.json()["error"]["message"]
+    assert (len(server.posts), other.fake.connections) == (1, 0)
+
+
+@pytest.mark.parametrize("size", [1, 2, 5])
+def test_a_ring_of_gateways_is_caught(serve, host, turn_logs, monkeypatch, size):
+    listeners = [listen("127.0.0.1", 0) for _ in range(size)]
+    urls = [f"http://127.0.0.1:{listener.getsockname()[1]}/v1" for listener in listeners]
+    monkeypatch.setattr("respgate.cli.server.listen", lambda *_: listeners.pop(0))
+    env = {"OPENAI_API_KEY": "k" * 40, "GATEWAY_AUTH_TOKEN": "k" * 40}
+    ring = [
+        serve(env=env | {"OPENAI_BASE_URL": url}, toml='aliases.m = "openai/m"', host=host)
+        for url in [*urls[1:], urls[0]]
+    ]
+    reply = ring[0].post(model="m")
+    assert reply.status_code == 400
+    assert "leads back to this gateway" in reply.text
+    assert len(turn_logs()) == min(size, 3)
+
+
+def test_one_gateway_may_stand_behind_another(upstream, serve, host):
+    chat = upstream()
+    inner = serve(chat, host=host)
+    outer = serve(env={"OPENAI_BASE_URL": inner.url, "OPENAI_API_KEY": inner.token}, host=host)
+    assert outer.stream(model=f"openai/{chat.model}").status == "completed"

@@ -1,0 +1,222 @@
+"""Heartbeats, deadlines, and clients that leave or stop reading."""
+
+import asyncio
+import json
+import time
+from dataclasses import replace
+
+import pytest
+
+from respgate.gateway.service import Gateway, Host
+from respgate.state.chains import Chains
+from respgate.state.ledger import Ledger
+from respgate.web.app import create_app
+from tests.fakes import Reply, Stall, Status
+from tests.faults.parts import TOOLS, WORK, limits, on_both_transports, send_raw, wait_until
+from tests.faults.servers import Listener, read_request
+from tests.harness import gateway as harness
+from tests.harness.stream import Stream
+
+
+@pytest.mark.parametrize(
+    "fault", [Stall(None, 0.5), Stall(3, 0.5), Status(429, retry_after=0.5)], ids=repr
+)
+def test_silence_is_filled_with_data_events(upstream, serve, fault):
+    chat = upstream()
+    chat.fake.script(Reply("One two three.", fault=fault), "One two three.")
+    stream = serve(chat, toml=limits(heartbeat_seconds=0.05)).stream()
+    assert (stream.status, stream.text) == ("completed", "One two three.")
+    assert len(stream.of("in_progress")) > 2
+
+
+def test_an_error_after_a_heartbeat_is_a_failed_response(upstream, serve):
+    chat = upstream()
+    chat.fake.script(Status(429, retry_after=0.3), Status(400, "Not this."))
+    error = serve(chat, toml=limits(heartbeat_seconds=0.05)).stream().error
+    assert error["code"] == "invalid_prompt"
+    assert "Not this." in error["message"]
+
+
+def test_a_reply_that_keeps_coming_is_no_stall(upstream, serve):
+    chat = upstream()
+    chat.fake.script(replace(WORK, gap=0.08))
+    stream = serve(chat, toml=limits(stall_seconds=0.8)).stream(tools=TOOLS)
+    assert stream.status == "completed"
+
+
+@on_both_transports
+@pytest.mark.parametrize("stream", [True, False])
+@pytest.mark.parametrize("after", [None, 3])
+def test_a_client_that_leaves_cancels_a_silent_upstream(
+    upstream, serve, turn_logs, host, stream, after
+):
+    chat = upstream()
+    chat.fake.script(Reply("One two three.", fault=Stall(after)))
+    with send_raw(serve(chat, host=host), stream=stream):
+        wait_until(lambda: chat.fake.requests)
+    assert chat.fake.wait_for_disconnect()
+    (log,) = wait_until(turn_logs)
+    assert (log["outcome"], log["estimated"]) == ("abandoned", True)
+    assert len(chat.fake.requests) == 1
+
+
+@on_both_transports
+def test_a_client_that_stops_reading_is_let_go_and_no_model_is_blamed(serve, turn_logs, host):
+    event = b'data: {"choices":[{"delta":{"content":"%b"}}]}\n\n' % (b"x" * 100_000)
+    ended = []
+
+    def flood(connection):
+        if read_request(connection).startswith(b"POST"):
+            try:
+                connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+                for _ in range(1_000):
+                    connection.sendall(event)
+            except OSError:
+                ended.append(True)
+
+    with Listener(flood) as server:
+        env = {"INFERENCE_BASE_URL": server.url, "INFERENCE_MODEL": "m"}
+        gateway = serve(env=env, toml=limits(stall_seconds=0.5, heartbeat_seconds=0.1), host=host)
+        with send_raw(gateway, model="m"):
+            (log,) = wait_until(turn_logs)
+            assert (log["outcome"], log["attempts"]) == ("abandoned", 1)
+            wait_until(lambda: ended)
+
+
+class Call:
+    """One request to the app itself, where a test sets the pace of the client and the deadline."""
+
+    def __init__(self, provider, **settings):
+        self.records, self.sent, self.left = [], [], asyncio.Event()
+        self.write_seconds = 0
+        self._model = provider.model
+        self._settings = harness.Gateway(provider, toml=limits(**settings)).settings
+
+    async def run(self, seconds=None):
+        async def settings():
+            return self._settings
+
+        body = {"model": self._model, "input": "Hello.", "stream": True, "tools": TOOLS}
+        self._unread = [{"type": "http.request", "body": json.dumps(body).encode()}]
+        scope = {
+            "type": "http",
+            "method": "POST",
+            "path": "/responses",
+            "query_string": b"",
+            "headers": [(b"authorization", f"Bearer {harness.TOKEN}".encode())],
+        }
+        gateway = Gateway(settings, Host(on_turn=self.records.append))
+        runtime = await gateway.runtime()
+        await runtime.catalog.offered()
+        self.deadline = scope["respgate.deadline"] = seconds and time.time() + seconds
+        try:
+            await create_app(gateway)(scope, self._receive, self.send)
+            self.ended = time.time()
+        finally:
+            await gateway.close()
+
+    @property
+    def stream(self):
+        start, *parts = self.sent
+        assert start["status"] == 200
+        assert [part["more_body"] for part in parts] == [True] * (len(parts) - 1) + [False]
+        return Stream(b"".join(part["body"] for part in parts).decode())
+
+    @property
+    def outcomes(self):
+        return [record.outcome for record in self.records]
+
+    async def send(self, message):
+        await asyncio.sleep(self.write_seconds)
+        self.sent.append(message)
+
+    async def _receive(self):
+        if self._unread:
+            return self._unread.pop()
+        await self.left.wait()
+        return {"type": "http.disconnect"}
+
+
+def delay(monkeypatch, owner, name, seconds, first=lambda: None):
+    original = getattr(owner, name)
+
+    async def delayed(*arguments):
+        first()
+        await asyncio.sleep(seconds)
+        await original(*arguments)
+
+    monkeypatch.setattr(owner, name, delayed)
+
+
+@pytest.mark.parametrize("fault", [None, Status(400)], ids=["completed", "failed"])
+@pytest.mark.parametrize("write_seconds", [0, 0.003, 0.02])
+def test_heartbeats_never_cross_the_terminal_event(upstream, monkeypatch, write_seconds, fault):
+    chat = upstream()
+    chat.fake.script(replace(WORK, gap=0.003, fault=fault))
+    delay(monkeypatch, Chains, "save", 0.03)
+    delay(monkeypatch, Ledger, "record", 0.03)
+    call = Call(chat, heartbeat_seconds=0.001)
+    call.write_seconds = write_seconds
+    asyncio.run(call.run())
+    assert call.outcomes == [call.stream.status] == ["failed" if fault else "completed"]
+
+
+def test_the_stream_ends_properly_before_the_platforms_deadline(upstream):
+    chat = upstream()
+    chat.fake.script(replace(WORK, fault=Stall(9)))
+    call = Call(chat)
+    asyncio.run(call.run(seconds=2))
+    assert "time limit" in call.stream.error["message"]
+    assert call.ended < call.deadline
+    assert call.outcomes == ["failed"]
+    assert chat.fake.wait_for_disconnect()
+
+
+def test_a_store_that_hangs_in_a_save_does_not_outlast_the_deadline(upstream, monkeypatch):
+    chat = upstream()
+    chat.fake.script(WORK)
+    delay(monkeypatch, Chains, "save", 60)
+    call = Call(chat)
+    asyncio.run(call.run(seconds=2))
+    assert call.outcomes == [call.stream.status] == ["failed"]
+    assert call.ended < call.deadline
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "outcome"), [(Chains, "save", "abandoned"), (Ledger, "record", "completed")]
+)
+def test_leaving_while_the_turn_is_stored_keeps_its_one_record(
+    upstream, monkeypatch, owner, name, outcome
+):
+    chat = upstream()
+    chat.fake.script(Reply("Paid for.", usage={"input": 70, "output": 5}))
+    call, stored, record = Call(chat), [], Ledger.record
+
+    async def watched(ledger, turn):
+        await record(ledger, turn)
+        stored.append(turn)
+
+    async def close(gateway, original=Gateway.close):
+        await asyncio.sleep(0.3)
+        await original(gateway)
+
+    monkeypatch.setattr(Ledger, "record", watched)
+    monkeypatch.setattr(Gateway, "close", close)
+    delay(monkeypatch, owner, name, 0.1, first=call.left.set)
+    asyncio.run(call.run())
+    assert stored == call.records
+    assert [(r.outcome, r.usage.input, r.usage.output) for r in stored] == [(outcome, 70, 5)]
+
+
+@pytest.mark.parametrize("heartbeat_seconds", [0.01, 10])
+def test_a_write_that_fails_abandons_the_turn_quietly(upstream, caplog, heartbeat_seconds):
+    async def broken(message):
+        raise BrokenPipeError
+
+    chat = upstream()
+    chat.fake.script(replace(WORK, fault=Stall(None, 0.1)))
+    call = Call(chat, heartbeat_seconds=heartbeat_seconds)
+    call.send = broken
+    asyncio.run(call.run())
+    assert call.outcomes == ["abandoned"]
+    assert not [record for record in caplog.records if record.levelname == "ERROR"]
