@@ -60,6 +60,8 @@ def _codex_entry(name: str, models: list[Described], rank: int) -> Json:
         "shell_type": "unified_exec",
         "apply_patch_tool_type": "freeform",
         "experimental_supported_tools": [],
+        # It saves a few thousand cached tokens, but each search that loads a tool is a cache miss.
+        "supports_search_tool": False,
         # Beside its own catalog, Codex would have `codex-auto-review` judge approvals.
         "auto_review_model_override": name,
         "support_verbosity": False,
