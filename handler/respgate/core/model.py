@@ -36,6 +36,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     default_effort: str | None = None  # What Codex starts with.
     sampling: bool = True  # It takes temperature and top_p.
     tool_choices: tuple[str, ...] = ("none", "required", "named")  # Besides auto.
+    defer_tools: bool = False  # Codex hides MCP and sub-agent tools until the model searches.
     max_tools: int | None = None
     calls_need_tools: bool = False  # Calls in the history are refused when no tool is declared.
     call_ids: Literal["portable", "nine", "verbatim"] = "portable"

@@ -1,5 +1,6 @@
 """Reads a provider's answers to requests that generate nothing."""
 
+import contextlib
 from typing import Any, TypeVar
 
 import msgspec
@@ -15,6 +16,15 @@ def read_page(reply: Any, shape: type[T]) -> T:
         return msgspec.convert(reply, shape)
     except msgspec.ValidationError as error:
         raise broken_reply(f"its list of models cannot be read ({error})") from None
+
+
+def read_entries(entries: list[Any], shape: type[T]) -> list[T]:
+    """The entries that can be read, so that one odd model does not hide the others."""
+    read = []
+    for entry in entries:
+        with contextlib.suppress(msgspec.ValidationError):
+            read.append(msgspec.convert(entry, shape))
+    return read
 
 
 async def ask_count(fetch: Fetch, question: HttpRequest, field: str) -> int | None:

@@ -1,6 +1,7 @@
 """The models and inference profiles that Bedrock's control plane lists for a region."""
 
 import re
+from typing import Any
 from urllib.parse import quote, urlencode
 
 from msgspec import Struct
@@ -9,7 +10,7 @@ from respgate.core.conversation import Json
 from respgate.core.model import Provider
 from respgate.providers.adapter import Fetch, HttpRequest
 from respgate.providers.listing import MAX_PAGES
-from respgate.providers.lookups import read_page
+from respgate.providers.lookups import read_entries, read_page
 
 _RUNTIME_HOST = re.compile(r"(?<=^https://bedrock)-runtime(?=(-fips)?\.[a-z0-9-]+\.amazonaws\.com)")
 
@@ -37,7 +38,7 @@ class _Foundation(Struct, rename="camel"):
 
 
 class _Foundations(Struct, rename="camel"):
-    model_summaries: list[_Foundation] = []
+    model_summaries: list[Any] = []
 
 
 class _Target(Struct, rename="camel"):
@@ -50,7 +51,7 @@ class _Profile(Struct, rename="camel"):
 
 
 class _Profiles(Struct, rename="camel"):
-    inference_profile_summaries: list[_Profile] = []
+    inference_profile_summaries: list[Any] = []
     next_token: str | None = None
 
 
@@ -58,7 +59,8 @@ async def list_models(provider: Provider, fetch: Fetch) -> dict[str, Json]:
     """Only names that can be called: a recent model is reached through its profiles alone."""
     base_url = _RUNTIME_HOST.sub("", provider.base_url)
     listed = read_page(await fetch(HttpRequest(f"{base_url}/foundation-models")), _Foundations)
-    models = {model.model_id: model for model in listed.model_summaries if model.chats}
+    foundations = read_entries(listed.model_summaries, _Foundation)
+    models = {model.model_id: model for model in foundations if model.chats}
     names = {
         name: model
         for name, model in models.items()
@@ -68,7 +70,7 @@ async def list_models(provider: Provider, fetch: Fetch) -> dict[str, Json]:
     for _ in range(MAX_PAGES):
         url = f"{base_url}/inference-profiles?{urlencode(query, quote_via=quote)}"
         page = read_page(await fetch(HttpRequest(url)), _Profiles)
-        for profile in page.inference_profile_summaries:
+        for profile in read_entries(page.inference_profile_summaries, _Profile):
             for target in profile.models:
                 if model := models.get(target.model_arn.rpartition("/")[2]):
                     names[profile.inference_profile_id] = model

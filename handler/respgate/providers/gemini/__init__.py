@@ -16,6 +16,7 @@ from respgate.providers.gemini.errors import refine
 from respgate.providers.gemini.facts import GeminiFacts
 from respgate.providers.gemini.wire import Listed, Listing, TokenCount
 from respgate.providers.listing import MAX_PAGES
+from respgate.providers.lookups import read_entries, read_page
 
 
 class GeminiAdapter(Adapter[GeminiFacts]):
@@ -37,8 +38,8 @@ class GeminiAdapter(Adapter[GeminiFacts]):
         for _ in range(MAX_PAGES):
             query = urlencode(present(pageSize=1000, pageToken=token))
             reply = await fetch(HttpRequest(f"{_api(provider)}/models?{query}"))
-            page = msgspec.convert(reply, Listing)
-            models += page.models
+            page = read_page(reply, Listing)
+            models += read_entries(page.models, Listed)
             if not (token := page.next_page_token):
                 break
         models.sort(key=_version, reverse=True)

@@ -98,7 +98,7 @@ class Listed(Struct, rename="camel"):
 
 
 class Listing(Struct, rename="camel"):
-    models: list[Listed] = []
+    models: list[Any] = []
     next_page_token: str | None = None
 
 

@@ -9,7 +9,7 @@ from respgate.core.conversation import EFFORTS, Json
 from respgate.core.model import Provider
 from respgate.providers.adapter import Fetch, HttpRequest, present
 from respgate.providers.listing import MAX_PAGES
-from respgate.providers.lookups import read_page
+from respgate.providers.lookups import read_entries, read_page
 from respgate.providers.messages.facts import API_VERSION
 
 
@@ -27,7 +27,7 @@ class _Entry(Struct):
 
 
 class _Page(Struct):
-    data: list[_Entry]
+    data: list[Any]
     has_more: bool = False
 
 
@@ -38,10 +38,11 @@ async def list_models(provider: Provider, fetch: Fetch) -> dict[str, Json]:
         url = f"{provider.base_url}/v1/models?{urlencode(query)}"
         reply = await fetch(HttpRequest(url, headers={"anthropic-version": API_VERSION}))
         page = read_page(reply, _Page)
-        entries += page.data
-        if not page.has_more or not page.data:
+        found = read_entries(page.data, _Entry)
+        entries += found
+        if not page.has_more or not found:
             break
-        query["after_id"] = page.data[-1].id
+        query["after_id"] = found[-1].id
     return {entry.id: _facts(entry) for entry in entries if entry.lifecycle != "retired"}
 
 

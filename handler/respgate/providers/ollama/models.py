@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -9,6 +10,7 @@ from msgspec import Struct
 from respgate.core.conversation import Json
 from respgate.core.errors import GatewayError
 from respgate.providers.adapter import Fetch, HttpRequest
+from respgate.providers.lookups import read_entries, read_page
 from respgate.providers.ollama.facts import DEFAULT_WINDOW
 
 AT_ONCE = 8
@@ -21,7 +23,7 @@ class _Tag(Struct):
 
 
 class _Tags(Struct):
-    models: list[_Tag] | None = None  # Newest first.
+    models: list[Any] | None = None  # Newest first.
 
 
 class _Shown(Struct):
@@ -31,7 +33,8 @@ class _Shown(Struct):
 
 
 async def list_models(api: str, fetch: Fetch) -> dict[str, Json]:
-    tags = msgspec.convert(await fetch(HttpRequest(f"{api}/tags")), _Tags).models or []
+    page = read_page(await fetch(HttpRequest(f"{api}/tags")), _Tags)
+    tags = read_entries(page.models or [], _Tag)
     turns = asyncio.Semaphore(AT_ONCE)
 
     async def show(tag: _Tag) -> _Shown:
@@ -51,6 +54,8 @@ async def list_models(api: str, fetch: Fetch) -> dict[str, Json]:
 
 def _facts(tag: _Tag, shown: _Shown) -> Json:
     facts: Json = {"window": _window(tag, shown)}
+    if tag.remote_host:
+        facts["remote"] = True  # Not free, whatever it is called.
     if shown.capabilities is not None:
         facts["images"] = "vision" in shown.capabilities
         if "thinking" not in shown.capabilities:
