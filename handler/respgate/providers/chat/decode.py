@@ -48,6 +48,7 @@ class ChatDecoder(Decoder):
         self._held = ""  # Text that may be the start of a tag.
         self._calls: dict[int | None, tuple[int, str | None]] = {}  # By index: key and id.
         self._call_count = 0
+        self._unnamed: dict[int | None, list[CallPiece]] = {}  # Came before their call's name.
         self._citations: list[Citation] = []
 
     def feed(self, data: bytes) -> Iterator[Event]:
@@ -57,6 +58,8 @@ class ChatDecoder(Decoder):
         yield from self._read(self._sse.end())
         if self._finish_reason is None:
             return
+        if any(p.function and p.function.arguments for ps in self._unnamed.values() for p in ps):
+            raise broken_reply("it sent arguments for a call with no name")
         yield from self._release()
         for cited in self._citations:
             yield Cited(cited.url, cited.title or "", cited.start_index or 0, cited.end_index or 0)
@@ -76,6 +79,8 @@ class ChatDecoder(Decoder):
             if chunk.usage or chunk.x_groq:
                 self._count(chunk.usage or (chunk.x_groq.usage if chunk.x_groq else None))
             if not chunk.choices:
+                if chunk.message:  # vLLM puts an error's fields at the top level.
+                    raise refusals.from_payload(msgspec.json.decode(payload))
                 continue
             choice = chunk.choices[0]
             if (delta := choice.delta) is not None:
@@ -172,17 +177,20 @@ class ChatDecoder(Decoder):
         # Some servers give every call the same index, or none: a new id or name tells them apart.
         is_new = (piece.id != call_id) if piece.id else piece.index is None
         if name and (key is None or is_new):
+            early = self._unnamed.pop(piece.index, [])
+            call_id = next((part.id for part in (piece, *early) if part.id), None)
             yield from self._release()
             yield from self._carry()
             key = self._call_count
             self._call_count += 1
-            self._calls[piece.index] = self._calls[None] = (key, piece.id)
-            yield CallStart(key, piece.id, name)
-        arguments = function.arguments if function else None
+            self._calls[piece.index] = self._calls[None] = (key, call_id)
+            yield CallStart(key, call_id, name)
+            for part in early:
+                yield from self._call(part)
         if key is None:
-            if arguments:
-                raise broken_reply("it sent arguments for a call with no name")
+            self._unnamed.setdefault(piece.index, []).append(piece)
             return
+        arguments = function.arguments if function else None
         if piece.extra_content:
             self._extras[str(key)] = piece.extra_content
         if isinstance(arguments, dict):

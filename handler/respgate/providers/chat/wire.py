@@ -97,4 +97,5 @@ class Chunk(Struct, gc=False):
     choices: list[Choice] | None = None
     usage: Counts | None = None
     x_groq: GroqExtra | None = None
+    message: Any = None
     error: Any = None
