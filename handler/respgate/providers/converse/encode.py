@@ -101,6 +101,11 @@ class _Messages:
     def encode(self, request: Request) -> list[Json]:
         encoded: list[Json] = []
         marked = cache_points(request.messages)
+        if "results" not in self._facts.cache_places:  # The latest that can take a mark, then.
+            asked = enumerate(request.messages)
+            marked = tuple(i for i, m in asked if i % 2 == 0 and type(m.parts[0]) is not Result)[
+                -2:
+            ]
         for index, message in enumerate(request.messages):
             if message.role == "assistant":
                 encoded.append({"role": "assistant", "content": self._reply(message.parts)})
