@@ -54,10 +54,10 @@ def as_bytes(text):
 
 
 def sign_part(signer, model, part):
-    """Sign what a part says, which for a call leaves out its optional id."""
+    """Sign what a part says, which for a call is its name: no binding to more is known."""
     call = part.get("functionCall")
     served = part.get("toolCall") or part.get("toolResponse") or {}
-    content = [call["name"], call.get("args", {})] if call else part.get("text")
+    content = call["name"] if call else part.get("text")
     said = [content, served.get("id"), served.get("args"), served.get("response")]
     return signer.sign(model, json.dumps(said, sort_keys=True))
 

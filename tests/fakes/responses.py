@@ -160,6 +160,8 @@ class ResponsesFake(OpenAIStyleFake):
         if kind == "tool_search":
             item |= {"type": "tool_search_call", "id": new_id("tsc_"), "execution": "client"}
             return item | {"arguments": call.object if whole else {}}, {"arguments": {}}, []
+        if kind == "custom" and whole and list(call.object or ()) == ["input"]:
+            text = call.object["input"]  # One script serves lowered and native tools alike.
         kind, prefix, field = (
             ("custom_tool_call", "ctc_", "input")
             if kind == "custom"

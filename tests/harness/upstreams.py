@@ -35,7 +35,7 @@ class Upstream:
         self.model = f"{self.provider}/{model or usual}"
 
     def __enter__(self):
-        self.fake.__enter__()
+        self._own = self.fake.__enter__()
         preset = presets()[self.provider]
         self.env = {
             preset.base_url_env: self.fake.url,
@@ -46,4 +46,8 @@ class Upstream:
         return self
 
     def __exit__(self, *exception):
-        self.fake.__exit__(*exception)
+        self._own.__exit__(*exception)
+
+    def share(self, other):
+        """Uses another's server, as Bedrock's two formats do."""
+        self.fake, self.env = other.fake, other.env

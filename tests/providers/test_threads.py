@@ -1,0 +1,191 @@
+"""Threads through a real gateway: reasoning kept, cache hit, model changed."""
+
+from itertools import permutations
+
+import pytest
+
+from tests.fakes import Call, Reply, Usage
+from tests.harness.upstreams import DIALECTS, FORMATS
+from tests.providers.pipeline import TOOLS
+
+LOOK = Call("ls", {"path": "."})
+RULES = "Follow the house rules. " * 1000
+
+
+class Thread:
+    """A client that, like Codex, stores nothing on the gateway and sends everything again."""
+
+    def __init__(self, gateway):
+        self.gateway = gateway
+        self.instructions = "Be brief."
+        self.items = [{"role": "user", "content": "List the files."}]
+
+    def step(self, upstream, *replies):
+        upstream.fake.script(*replies)
+        stream = self.gateway.stream(
+            self.items,
+            model=upstream.model,
+            instructions=self.instructions,
+            tools=TOOLS,
+            store=False,
+            reasoning={"effort": "high", "summary": "auto"},
+        )
+        assert stream.status == "completed"
+        results = [
+            {"type": "function_call_output", "call_id": call["call_id"], "output": "a.txt"}
+            for call in stream.calls
+        ]
+        self.items += stream.items + (results or [{"role": "user", "content": "Go on."}])
+        return stream
+
+
+def test_reasoning_streams_and_returns_with_no_store(each, serve):
+    thread = Thread(serve(each))
+    first = thread.step(each, Reply("Looking.", "I should look first.", [LOOK], redacted=True))
+    thread.gateway = serve(each, env={"GATEWAY_AUTH_TOKEN": "another token, another process"})
+    thread.step(each, Reply("", calls=[LOOK], signed=True))
+    thread.step(each, "Done.")
+
+    summary = "".join(event["delta"] for event in first.of("reasoning_summary_text.delta"))
+    assert summary == "I should look first."
+    _, second, third = each.fake.requests
+    assert second.states
+    assert third.states[: len(second.states)] == second.states
+    assert not each.fake.refusals  # The fake checks each signature, and its place.
+
+
+def test_a_thread_moves_between_any_two_providers_between_a_call_and_its_result(upstream, serve):
+    names = (*FORMATS, *DIALECTS[1:])
+    providers = {name: upstream(name) for name in names}
+    claude = providers["bedrock-claude"]
+    claude.share(providers["converse"])
+    gateway = serve(*providers.values())
+
+    for first, second in permutations(providers.values(), 2):
+        thread = Thread(gateway)
+        thread.step(first, Reply("Looking.", "first-private-thought", [LOOK, LOOK]))
+        thread.step(second, Reply("", "second-private-thought", [LOOK]))
+        taken_over = second.fake.requests[-1]
+        thread.step(first, "Done.")
+        taken_back = first.fake.requests[-1]
+
+        assert taken_over.results == ["a.txt"] * 2
+        assert b"first-private-thought" not in taken_over.raw
+        assert taken_back.results == ["a.txt"] * 3
+        assert taken_back.states
+        assert b"second-private-thought" not in taken_back.raw
+        assert not first.fake.refusals + second.fake.refusals
+
+
+def test_reasoning_does_not_go_to_another_model_of_the_same_provider(upstream, serve):
+    claude = upstream("messages")
+    thread = Thread(serve(claude))
+    thread.step(claude, Reply("", "Think.", [LOOK]))
+    claude.model = "anthropic/claude-opus-4-6"
+
+    thread.step(claude, "Done.")
+
+    assert claude.fake.requests[-1].states == []
+
+
+@pytest.mark.parametrize("name", ["chat", "messages", "bedrock-claude"])
+@pytest.mark.parametrize("reasons_again", [True, False])
+def test_a_changed_prefix_costs_one_refused_request(name, reasons_again, upstream, serve):
+    claude = upstream(name)
+    thread = Thread(serve(claude))
+    thread.step(claude, Reply("", "Old.", [LOOK]))
+    thread.instructions = "Be thorough."
+
+    thread.step(claude, Reply("", "New." if reasons_again else "", [LOOK]))
+    thread.step(claude, Reply("", "Newer.", [LOOK]))
+    thread.step(claude, "Done.")
+
+    assert len(claude.fake.refusals) == 1
+    assert len(claude.fake.requests[-1].states) == 1 + reasons_again
+
+
+@pytest.mark.parametrize("name", ["chat", "messages", "gemini", "responses"])
+def test_a_change_of_account_costs_one_refused_request(name, upstream, serve):
+    provider = upstream(name)
+    thread = Thread(serve(provider))
+    thread.step(provider, Reply("", "Old.", [LOOK]))
+    provider.fake.reject_state = True
+
+    for _ in range(3):
+        thread.step(provider, Reply("", "New.", [LOOK]))
+
+    assert len(provider.fake.refusals) == 1
+    assert provider.fake.requests[-1].states
+
+
+@pytest.mark.parametrize("name", ["chat", "messages", "converse", "bedrock-claude"])
+def test_the_cache_is_hit_after_many_parallel_calls(name, upstream, serve):
+    provider = upstream(name)
+    thread = Thread(serve(provider))
+    thread.instructions = RULES
+    thread.items[0]["content"] += RULES
+
+    usages = [
+        thread.step(provider, Reply("", "Hm.", [LOOK] * 30)).response["usage"] for _ in range(3)
+    ]
+
+    reads = [usage["input_tokens_details"]["cached_tokens"] for usage in usages]
+    first, second = (usage["input_tokens"] for usage in usages[:2])
+    assert reads == [0, first, first if name == "converse" else second]  # Nova marks no results.
+
+
+@pytest.mark.parametrize("name", [*FORMATS, *DIALECTS[1:]])
+def test_usage_includes_cache_and_reasoning(name, upstream, serve):
+    provider = upstream(name)
+    billed = Usage(input=1000, output=70, cache_read=600, cache_write=100, reasoning=30)
+
+    usage = Thread(serve(provider)).step(provider, Reply("Hi.", usage=billed)).response["usage"]
+
+    assert (usage["input_tokens"], usage["output_tokens"], usage["total_tokens"]) == (
+        1000,
+        70,
+        1070,
+    )
+    if name in (*FORMATS[:-1], "deepseek", "kimi", "xai"):
+        assert usage["input_tokens_details"]["cached_tokens"] == 600
+    if name in ("chat", "messages", "converse", "bedrock-claude"):
+        assert usage["input_tokens_details"]["cache_write_tokens"] == 100
+    if name in ("chat", "messages", "gemini", "responses", "xai"):
+        assert usage["output_tokens_details"]["reasoning_tokens"] == 30
+
+
+@pytest.mark.parametrize("name", [*FORMATS, *DIALECTS[1:]])
+def test_any_effort_and_sampling_is_mapped_or_left_out(name, upstream, serve):
+    provider = upstream(name)
+    gateway = serve(provider)
+    efforts = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "nonsense")
+
+    for effort in efforts:
+        fields = {"reasoning": {"effort": effort}, "temperature": 0.3, "top_p": 0.5, "tools": TOOLS}
+        assert gateway.stream(**fields).status == "completed"
+
+    assert not provider.fake.refusals
+
+
+def test_a_user_adds_a_provider_and_corrects_a_quirk(upstream, serve, turn_logs):
+    server = upstream("vllm")
+    toml = f"""
+        [providers.work]
+        dialect = "vllm"
+        base_url = "{server.fake.url}"
+        key_env = "WORK_KEY"
+        headers = {{ X-Team = "tools" }}
+
+        [models."work/qwen"]
+        sampling = false
+        limit_field = "max_completion_tokens"
+    """
+    gateway = serve(env={"WORK_KEY": server.fake.key}, toml=toml)
+
+    gateway.stream(model="work/qwen", temperature=0.2, max_output_tokens=50)
+
+    (seen,) = server.fake.requests
+    assert seen.headers["x-team"] == "tools"
+    assert seen.body["max_completion_tokens"] == 50
+    assert "temperature" not in seen.body
+    assert turn_logs()[0]["notices"] == ["temperature and top_p were left out"]
