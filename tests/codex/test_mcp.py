@@ -2,7 +2,6 @@
 
 from tests.codex.kit import (
     Mcp,
-    change_catalog,
     described_as,
     in_turn,
     mcp_tool,
@@ -79,9 +78,8 @@ def test_odd_names_and_rich_schemas_reach_their_own_tool(name, start, tmp_path):
 def test_a_tool_found_by_search_is_loaded_mid_thread(name, start, tmp_path):
     invalid = {"type": "object", "properties": {"reason": {"anyOf": []}}}
     desk = Mcp(tmp_path, "desk", [mcp_tool("close_ticket", "Closes a support ticket.", invalid)])
-    fake, agent = start(name, config=desk.config)
-    change_catalog(agent, supports_search_tool=True)
-    search = Call("local_tool_search", {"query": "close ticket"})
+    fake, agent = start(name, facts="defer_tools = true", config=desk.config)
+    search = Call("local_tool_search", {"query": "support ticket", "limit": 1})
     fake.respond = in_turn(
         Reply("", "It must be hidden.", [search]),
         Reply("", "There it is.", [Call("mcp__desk__close_ticket", {})]),

@@ -49,6 +49,7 @@ SLIPS = {
     "closed anchor": (WHOLE.replace("@@\n one", "@@ one @@"), EDITED),
     "closed anchor, CRLF": (WHOLE.replace("@@\n one", "@@ one @@").replace("\n", "\r\n"), EDITED),
     "closed hunk": (f"{BEGIN}\n{EDIT}@@\n{END}", EDITED),
+    "empty last hunks": (f"{BEGIN}\n{EDIT}@@ @@\n@@ -3,1 +3,1 @@\n{END}", EDITED),
     "git": (GIT, GIT_DID),
     "git, CRLF": (GIT.replace("\n", "\r\n"), GIT_DID),
     "git between markers": (f"{BEGIN}\n{GIT}{END}", GIT_DID),

@@ -61,7 +61,7 @@ def _codex_entry(name: str, models: list[Described], rank: int) -> Json:
         "apply_patch_tool_type": "freeform",
         "experimental_supported_tools": [],
         # It saves a few thousand cached tokens, but each search that loads a tool is a cache miss.
-        "supports_search_tool": False,
+        "supports_search_tool": facts.defer_tools,
         # Beside its own catalog, Codex would have `codex-auto-review` judge approvals.
         "auto_review_model_override": name,
         "support_verbosity": False,

@@ -108,9 +108,10 @@ def _mend(section: list[str]) -> list[str]:
         path = header.removeprefix(_UPDATE).strip()
         if _path(body[0]) == _path(body[1]) == path:
             body = body[2:]
-    if len(body) > 1 and body[-1].rstrip() == "@@":  # It closes the last hunk.
-        body = body[:-1]
-    return [header, *(_mend_anchor(line) if line.startswith("@@") else line for line in body)]
+    body = [_mend_anchor(line) if line.startswith("@@") else line for line in body]
+    while len(body) > 1 and body[-1].rstrip() == "@@":  # It closes the last hunk.
+        body.pop()
+    return [header, *body]
 
 
 def _mend_new_file(body: list[str]) -> list[str]:
