@@ -1,5 +1,6 @@
 """Both transports behave alike: TLS, proxies, pools, redirects, loops and odd replies."""
 
+import asyncio
 import socket
 import struct
 from urllib.parse import urlsplit
@@ -7,6 +8,10 @@ from urllib.parse import urlsplit
 import pytest
 
 from respgate.cli.server import listen
+from respgate.core.errors import GatewayError
+from respgate.core.model import Provider
+from respgate.gateway.upstream import Upstream
+from respgate.providers.adapter import HttpRequest
 from tests.fakes import Cut, Reply, Status
 from tests.faults.parts import limits, moved, on_both_transports
 from tests.faults.servers import Canned, Listener, Proxy, Tls, http, read_request
@@ -88,6 +93,22 @@ def test_a_pooled_connection_that_is_found_dead_only_in_use_is_retried(serve, ho
         gateway = serve(server, host=host)
         assert [gateway.stream().text for _ in range(2)] == ["Whole."] * 2
     assert len(server.posts) == 3
+
+
+def test_bytes_that_came_before_a_break_are_read_however_late(host):
+    async def read(url):
+        client, got = Upstream(fast_transport=host.fast_transport), b""
+        provider = Provider(name="p", dialect="chat", format="chat", base_url=url)
+        with pytest.raises(GatewayError, match="broke"):
+            async with client.open(provider, "chat", HttpRequest(url, {})) as response:
+                await asyncio.sleep(0.1)
+                async for data in response.stream:
+                    got += data
+        await client.close()
+        return got
+
+    with Canned(lambda _: http(200, WHOLE, content_length=999)) as server:
+        assert asyncio.run(read(server.url)) == WHOLE
 
 
 def test_a_reset_is_a_failure_of_the_provider(serve, host):

@@ -104,18 +104,18 @@ def test_codex_never_gets_a_status_whose_message_it_hides(upstream, serve, code)
 
 
 def test_a_heartbeat_during_a_retry_sends_nothing_of_the_failed_attempt(serve):
-    # The whole reply is decoded at once, so its call is still unsent when it is found wrong.
+    # The whole reply is decoded at once, so its call is still unsent when it is found cut.
     chunk = '{"choices":[{"delta":{"tool_calls":[{"function":%s}]},"finish_reason":"stop"}]}'
-    names = iter(["other", "shell"])
+    arguments = iter(['{"cmd": "rm -r bui', '{"cmd": "ls"}'])
 
     def reply(_):
-        function = json.dumps({"name": next(names), "arguments": "{}"})
+        function = json.dumps({"name": "shell", "arguments": next(arguments)})
         return http(200, f"data: {chunk % function}\n".encode(), connection="close")
 
     with Canned(reply) as server:
         gateway = serve(server, toml=limits(heartbeat_seconds=0.05))
-        stream = gateway.stream(tools=TOOLS, tool_choice={"type": "function", "name": "shell"})
-    assert [event["item"]["name"] for event in stream.of("output_item.added")] == ["shell"]
+        stream = gateway.stream(tools=TOOLS)
+    assert len(stream.of("output_item.added")) == 1
     assert stream.status == "completed"
     assert len(stream.of("in_progress")) > 1
 
@@ -139,11 +139,10 @@ def test_a_refused_image_does_not_end_the_thread(upstream, serve, turn_logs):
     assert any("image" in notice for notice in turn_logs()[0]["notices"])
 
 
-@pytest.mark.parametrize("overruled", [False, True])
-def test_a_correction_that_does_not_help_is_tried_once_and_forgotten(upstream, serve, overruled):
+def test_a_correction_that_does_not_help_is_tried_once_and_forgotten(upstream, serve):
     chat = upstream()
     chat.fake.respond = lambda seen: Status(400, "Unsupported: temperature.")
-    gateway = serve(chat, toml=f'[models."{chat.model}"]\nsampling = true' if overruled else None)
+    gateway = serve(chat)
     assert [gateway.post(temperature=0.2).status_code for _ in range(2)] == [400, 400]
     assert len(chat.fake.requests) == 4
     assert "temperature" in chat.fake.requests[2].body

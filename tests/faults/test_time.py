@@ -7,13 +7,14 @@ from dataclasses import replace
 
 import pytest
 
+from respgate.gateway.meter import Meter
 from respgate.gateway.service import Gateway, Host
 from respgate.state.chains import Chains
 from respgate.state.ledger import Ledger
 from respgate.web.app import create_app
 from tests.fakes import Reply, Stall, Status
 from tests.faults.parts import TOOLS, WORK, limits, on_both_transports, send_raw, wait_until
-from tests.faults.servers import Listener, read_request
+from tests.faults.servers import Listener, http, read_request
 from tests.harness import gateway as harness
 from tests.harness.stream import Stream
 
@@ -67,6 +68,9 @@ def test_a_client_that_stops_reading_is_let_go_and_no_model_is_blamed(serve, tur
 
     def flood(connection):
         if read_request(connection).startswith(b"POST"):
+            if ended:
+                connection.sendall(http(400, b"Asked again."))
+                return
             try:
                 connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
                 for _ in range(1_000):
@@ -76,11 +80,13 @@ def test_a_client_that_stops_reading_is_let_go_and_no_model_is_blamed(serve, tur
 
     with Listener(flood) as server:
         env = {"INFERENCE_BASE_URL": server.url, "INFERENCE_MODEL": "m"}
-        gateway = serve(env=env, toml=limits(stall_seconds=0.5, heartbeat_seconds=0.1), host=host)
-        with send_raw(gateway, model="m"):
+        toml = limits(stall_seconds=0.5, heartbeat_seconds=0.1) + '[aliases]\nbest = ["m", "echo"]'
+        gateway = serve(env=env, toml=toml, host=host)
+        with send_raw(gateway, model="best"):
             (log,) = wait_until(turn_logs)
             assert (log["outcome"], log["attempts"]) == ("abandoned", 1)
             wait_until(lambda: ended)
+        assert "Asked again." in gateway.post(model="best").text
 
 
 class Call:
@@ -159,6 +165,20 @@ def test_heartbeats_never_cross_the_terminal_event(upstream, monkeypatch, write_
     call.write_seconds = write_seconds
     asyncio.run(call.run())
     assert call.outcomes == [call.stream.status] == ["failed" if fault else "completed"]
+
+
+@pytest.mark.parametrize("turns_of_the_loop", [1, 2, 3])
+def test_a_heartbeat_that_falls_due_as_the_turn_ends(upstream, monkeypatch, turns_of_the_loop):
+    async def close(*arguments, original=Meter.close):
+        await original(*arguments)
+        time.sleep(0.06)  # noqa: ASYNC251
+        for _ in range(turns_of_the_loop):
+            await asyncio.sleep(0)
+
+    monkeypatch.setattr(Meter, "close", close)
+    call = Call(upstream(), heartbeat_seconds=0.05)
+    asyncio.run(call.run())
+    assert call.stream.status == "completed"
 
 
 def test_the_stream_ends_properly_before_the_platforms_deadline(upstream):

@@ -77,6 +77,7 @@ class Server(uvicorn.Server):
             return settings
 
         self._hurry = False
+        self._ticking: asyncio.Task[None] | None = None
         self._unread_ms = int(max(settings.config.limits.stall_seconds, 1) * 2000)
         self.gateway = Gateway(current, host or Host(fast_transport=True))
         config = uvicorn.Config(
@@ -99,6 +100,17 @@ class Server(uvicorn.Server):
                 listener.setsockopt(socket.IPPROTO_TCP, option, self._unread_ms)
         await super().startup(sockets)
 
+    async def main_loop(self) -> None:
+        self._ticking = asyncio.create_task(super().main_loop())
+        await asyncio.wait([self._ticking])
+
+    def stop(self) -> None:
+        """From another thread. `should_exit` alone is noticed only ten times a second."""
+        self.should_exit = True
+        if self._ticking:
+            with contextlib.suppress(RuntimeError):  # Its loop has closed already.
+                self._ticking.get_loop().call_soon_threadsafe(self._ticking.cancel)
+
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         self._hurry = self.should_exit
         super().handle_exit(sig, frame)
@@ -107,7 +119,9 @@ class Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         graceful = asyncio.create_task(super().shutdown(sockets))
         while not graceful.done():
-            await asyncio.wait([graceful], timeout=0.1)
+            await asyncio.wait([graceful], timeout=0.01)
+            if not (self.server_state.connections or self.server_state.tasks):
+                graceful.cancel()  # It would only sleep.
             if self._hurry:  # Each turn then ends as it does when its client leaves.
                 for connection in list(self.server_state.connections):
                     connection.transport.abort()
@@ -129,5 +143,5 @@ def in_background(server: Server) -> Iterator[str]:
         try:
             yield url
         finally:
-            server.should_exit = True
+            server.stop()
             thread.join(timeout=10)

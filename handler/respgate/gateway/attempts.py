@@ -61,7 +61,6 @@ class Attempts:
         self._truncates = truncates
         self._first = targets[0]
         self._has_fallback = len(targets) > 1
-        self._home = history.last_origin(request.messages) if self._has_fallback else None
         self._passed: list[GatewayError] = []  # Why each earlier model was left.
         self._give_up = time.time() + limits.retry_seconds
         self._queue = self._ordered(targets) if self._has_fallback else list(targets)
@@ -70,10 +69,6 @@ class Attempts:
     @property
     def failed_over(self) -> bool:
         return self.target is not self._first
-
-    def must_mark(self, origin: str) -> bool:
-        """Whether the reply must say who made it, for the thread to stay with that model."""
-        return self.failed_over or self._home not in (None, origin)
 
     def describe(self) -> Described:
         return self._catalog.describe(self.target, self._lessons)
@@ -103,9 +98,10 @@ class Attempts:
 
     def _ordered(self, targets: tuple[Target, ...]) -> list[Target]:
         """A thread stays with the model that last answered it, to keep its cache."""
+        origin = history.last_origin(self._asked.messages)
 
         def rank(target: Target) -> tuple[bool, bool]:
-            is_home = self._catalog.describe(target).model.origin == self._home
+            is_home = self._catalog.describe(target).model.origin == origin
             return self._health.is_resting(target), not is_home
 
         return sorted(targets, key=rank)
@@ -133,7 +129,7 @@ class Attempts:
                 self.request = shorter
             return shorter is not None
         lesson = lessons.from_refusal(error, self.request, self.describe().model.facts)
-        if lesson.items() <= self._lessons.items():  # None, or one that a setting overrules.
+        if lesson.items() <= self._lessons.items():  # Nothing new, so no point in another try.
             return False
         self._lessons |= lesson
         return True

@@ -57,8 +57,7 @@ class Generation:
 
     def _begin(self, attempts: Attempts) -> None:
         assert self._meter.described
-        origin = self._meter.described.model.origin
-        marked = attempts.must_mark(origin)
+        origin, marked = self._meter.described.model.origin, attempts.failed_over
         self._emitter.begin(attempts.target.label, origin, reset=attempts.reset, marked=marked)
 
     async def _attempt(self, attempts: Attempts, size: int) -> Json:
