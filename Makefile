@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOCK := $(BIN)/uv pip compile --quiet --no-header --no-annotate
 
-.PHONY: run test lint lock
+.PHONY: run test lint lock bench
 
 run: .venv/.run
 	@$(BIN)/respgate serve $(ARGS)
@@ -15,6 +15,12 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/.dev
+	bash .ci/tools-sam
+	bash .ci/build-packages
+	$(BIN)/python -m compileall -q handler
+	$(BIN)/python -m bench.compare $(ARGS)
 
 lock: .venv/.dev
 	$(LOCK) --universal --python-version 3.11 pyproject.toml --group dev -o requirements/dev.txt

@@ -1,0 +1,133 @@
+"""Starts each gateway as its users would, in front of a given upstream."""
+
+import contextlib
+import json
+import logging
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+from bench.measure import MODEL, Running
+from bench.wire import Endpoint
+from bench.workloads import HOST
+from tests.aws import account, lambda_stand_in, places
+from tests.harness import machine
+
+PEERS = {"litellm": "litellm[proxy]==1.108.22", "codex-relay": "codex-relay==0.5.8"}
+TOKEN = f"sk-{account.TOKEN}"
+# Each of these is otherwise fetched from the internet at start.
+_LITELLM_LOCAL = (
+    *("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS"),
+    *("BLOG_POSTS", "POLICY_TEMPLATES"),
+)
+_BASELINE = (
+    "import boto3, fastapi, httpx2; fastapi.FastAPI(); httpx2.AsyncClient(); "
+    "boto3.client('dynamodb'); boto3.client('secretsmanager'); print(flush=True); input()"
+)
+
+
+def program(peer):
+    return places.TOOLS / "peers" / peer / "bin" / peer
+
+
+def install_peers():
+    uv = machine.BIN / "uv"
+    for peer, requirement in PEERS.items():
+        if not program(peer).exists():
+            folder = program(peer).parents[1]
+            subprocess.run(
+                [uv, "venv", "-q", "--clear", "-p", machine.BIN / "python", folder], check=True
+            )
+            install = [uv, "pip", "install", "-q", "--compile-bytecode", "-p", folder, requirement]
+            subprocess.run(install, check=True)
+
+
+def serve(upstream):
+    """With auth, validation, the log and the usage record on SQLite, as by default."""
+    return _process([machine.BIN / "respgate", "serve"], _settings(upstream))
+
+
+def codex_relay(upstream):
+    return _process([program("codex-relay"), "--upstream", upstream, "--api-key", "x"], {})
+
+
+def litellm(upstream, route=None, model=MODEL):
+    route = route or {"model": f"openai/{MODEL}", "api_key": "x", "use_chat_completions_api": True}
+    config = {
+        "model_list": [{"model_name": model, "litellm_params": route | {"api_base": upstream}}],
+        "litellm_settings": {"telemetry": False, "drop_params": True},
+        "general_settings": {"master_key": TOKEN},
+    }
+    env = {f"LITELLM_LOCAL_{name}": "True" for name in _LITELLM_LOCAL}
+    env |= {"LITELLM_MODE": "PRODUCTION", "LITELLM_LOG": "ERROR"}
+    command = [program("litellm"), "--config", "litellm.yaml", "--host", HOST]
+    return _process(command, env, {"litellm.yaml": json.dumps(config)})
+
+
+@contextlib.contextmanager
+def function(upstream):
+    """The built package under a stand-in for Lambda, with moto for the table and the secret."""
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    with (
+        account.deployed(_settings(upstream)) as stack,
+        lambda_stand_in.Function(places.PACKAGE, places.PYTHON, stack.env) as started,
+    ):
+        yield Running(started.process, _endpoint(started.port))
+
+
+@contextlib.contextmanager
+def baseline():
+    """A process that has only imported the usual libraries of such a function, and made clients."""
+    with subprocess.Popen(
+        [places.PYTHON, "-c", _BASELINE],
+        cwd=places.PACKAGE,
+        env=lambda_stand_in.PLATFORM,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    ) as process:
+        try:
+            assert process.stdout.readline()
+            yield process
+        finally:
+            process.kill()
+
+
+def _settings(upstream):
+    return {
+        "GATEWAY_AUTH_TOKEN": TOKEN,
+        "INFERENCE_BASE_URL": upstream,
+        "INFERENCE_API_KEY": "x",
+        "INFERENCE_MODEL": MODEL,
+    }
+
+
+def _endpoint(port):
+    return Endpoint(port, "/v1/responses", {"authorization": f"Bearer {TOKEN}"}, 90)
+
+
+@contextlib.contextmanager
+def _process(command, env, files=None):
+    """In a session of its own, which identifies all of its processes."""
+    with socket.create_server((HOST, 0)) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as home, Path(home, "log").open("wb") as log:
+        for name, text in (files or {}).items():
+            Path(home, name).write_text(text)
+        process = subprocess.Popen(
+            [*command, "--port", str(port)],
+            cwd=home,
+            env=machine.clean_environment(HOME=home, **env),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+        try:
+            yield Running(process, _endpoint(port))
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
