@@ -14,7 +14,7 @@ from tests.harness import machine
 @pytest.fixture
 def user(tmp_path, monkeypatch, ollama_at):
     """Someone with Codex installed and no settings, in an empty folder."""
-    loggers = [logging.getLogger(name) for name in ("respgate", "uvicorn", "asyncio", "aiohttp")]
+    loggers = [logging.getLogger(name) for name in ("respgate", "uvicorn", "asyncio")]
     before = [(logger.handlers, logger.propagate, logger.level) for logger in loggers]
     with machine.scratch_folder() as home:
         someone = User(Path(home), tmp_path)

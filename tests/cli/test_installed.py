@@ -16,7 +16,7 @@ from tests.harness import machine
 from tests.harness.codex import CodingTask
 
 # Libraries that are part of a declared one's own interface.
-COMES_WITH = {"botocore": "boto3", "starlette": "fastapi", "yarl": "aiohttp"}
+COMES_WITH = {"botocore": "boto3", "starlette": "fastapi"}
 
 
 def normal(name):

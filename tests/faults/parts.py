@@ -11,7 +11,7 @@ import pytest
 from respgate.gateway.service import Host
 from tests.fakes import Call, Reply
 
-HOSTS = {"serve": Host(fast_transport=True), "lambda": Host(fast_transport=False)}
+HOSTS = {"direct": Host(fast_transport=True), "httpx2": Host(fast_transport=False)}
 on_both_transports = pytest.mark.parametrize("host", HOSTS.values(), ids=HOSTS)
 
 SCHEMA = {"type": "object", "properties": {"cmd": {"type": "string"}}}

@@ -79,7 +79,7 @@ class Cell:
 def cell(request):
     name, transport = request.param
     records = []
-    host = Host(fast_transport=transport == "serve", on_turn=records.append)
+    host = Host(fast_transport=transport == "direct", on_turn=records.append)
     with (
         Upstream(name) as upstream,
         Gateway(upstream, toml=limits(retries=0), host=host) as gateway,

@@ -75,7 +75,7 @@ def test_serve_logs_one_record_a_turn_and_nothing_private(upstream):
 
 
 def test_the_logs_of_libraries_quote_nothing(monkeypatch):
-    for name in ("respgate", "uvicorn", "asyncio", "aiohttp"):
+    for name in ("respgate", "uvicorn", "asyncio"):
         for setting in ("handlers", "propagate", "level"):
             logger = logging.getLogger(name)
             monkeypatch.setattr(logger, setting, getattr(logger, setting))

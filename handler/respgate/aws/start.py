@@ -3,14 +3,13 @@
 Libraries are imported late, so that a package that lacks them can still say so.
 """
 
-import gc
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from respgate.aws import unbuilt
 from respgate.aws.runtime_api import RuntimeApi
+from respgate.core.collector import starting_up
 
 
 def stream_forever() -> NoReturn:
@@ -18,7 +17,7 @@ def stream_forever() -> NoReturn:
     if not unbuilt.is_built():
         unbuilt.serve(api)
     try:
-        with _collector_paused():
+        with starting_up():
             from respgate.aws.function import create_function
             from respgate.aws.streaming import serve
 
@@ -32,19 +31,8 @@ def stream_forever() -> NoReturn:
 def buffered_handler() -> Callable[[dict[str, Any], Any], dict[str, Any]]:
     if not unbuilt.is_built():
         return unbuilt.handler
-    with _collector_paused():
+    with starting_up():
         from respgate.aws.buffered import create_handler
         from respgate.aws.function import create_function
 
         return create_handler(create_function(os.environ))
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """What start-up makes lives as long as the process, so looking for garbage in it is waste."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()

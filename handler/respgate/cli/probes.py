@@ -53,7 +53,7 @@ def providers(settings: Settings, place: str) -> dict[str, str | Exception]:
             return error
 
     async def ask_all() -> list[str | Exception]:
-        upstream = Upstream(fast_transport=False)
+        upstream = Upstream()
         upstream.use_settings(settings.values)
         try:
             return await asyncio.gather(*(ask(upstream, e) for e in settings.providers.values()))

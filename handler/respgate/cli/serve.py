@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import click
 
 from respgate.cli.tables import tell
+from respgate.core.collector import starting_up
 
 if TYPE_CHECKING:
     from respgate.settings import Settings
@@ -33,12 +34,13 @@ def command(host: str, port: int) -> None:
     Settings come from the environment, then .env and respgate.toml in this folder, then those in
     your config folder. Each turn is logged to standard error. Ctrl-C lets running turns finish.
     """
-    from respgate.cli.server import Server, listen, log_to
-    from respgate.settings import files
+    with starting_up():
+        from respgate.cli.server import Server, listen, log_to
+        from respgate.settings import files
 
-    settings = files.load(os.environ, Path.cwd())
-    server = Server(settings)
-    server.check_store()
+        settings = files.load(os.environ, Path.cwd())
+        server = Server(settings)
+        server.check_store()
     listener = listen(host, port)
     for line in _welcome(settings, host, listener.getsockname()[1]):
         tell(line)

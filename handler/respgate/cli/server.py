@@ -40,7 +40,7 @@ class JsonLines(logging.Formatter):
 def log_to(stream: TextIO) -> None:
     handler = logging.StreamHandler(stream)
     handler.setFormatter(JsonLines())
-    for name in ("respgate", "uvicorn", "asyncio", "aiohttp"):
+    for name in ("respgate", "uvicorn", "asyncio"):
         logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [handler], False
     logging.getLogger("respgate").setLevel(logging.INFO)
@@ -79,7 +79,7 @@ class Server(uvicorn.Server):
         self._hurry = False
         self._ticking: asyncio.Task[None] | None = None
         self._unread_ms = int(max(settings.config.limits.stall_seconds, 1) * 2000)
-        self.gateway = Gateway(current, host or Host(fast_transport=True))
+        self.gateway = Gateway(current, host or Host())
         config = uvicorn.Config(
             create_app(self.gateway),
             lifespan="off",

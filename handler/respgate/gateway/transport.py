@@ -1,67 +1,115 @@
-"""aiohttp as an httpx2 transport. It reads a stream for a fraction of the CPU."""
+"""An httpx2 transport for long streams of small chunks.
 
+httpx2's own and aiohttp's both do work in Python for every chunk, which was a quarter to a half of
+a turn's CPU. This one only pools connections: it has no proxies, redirects, cookies or HTTP/2.
+"""
+
+import asyncio
+import socket
 import ssl
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Callable
+from functools import partial
 
-import aiohttp
+import aiohappyeyeballs
 import httpx2
-import yarl
 
-from respgate.core.errors import misconfigured
-from respgate.gateway.upstream import BAD_TRUST
+from respgate.gateway.connection import Connection
 
-_HEADER_BYTES = 2**16  # aiohttp's own limit is less than some services send, or httpx2 takes.
+Origin = tuple[str, str, int]
+_NEXT_ADDRESS_SECONDS = 0.25  # So that a network with broken IPv6 costs no more than this.
 
 
-class AiohttpTransport(httpx2.AsyncBaseTransport):
-    def __init__(self, connect_seconds: float, idle_seconds: float) -> None:
-        self._tls: ssl.SSLContext | None = None
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=idle_seconds),
-            timeout=aiohttp.ClientTimeout(connect=connect_seconds),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            auto_decompress=False,
-            max_field_size=_HEADER_BYTES,
-        )
+class DirectTransport(httpx2.AsyncBaseTransport):
+    def __init__(
+        self, tls: Callable[[], ssl.SSLContext], connect_seconds: float, idle_seconds: float
+    ) -> None:
+        self._tls = tls
+        self._connect_seconds = connect_seconds
+        self._idle_seconds = idle_seconds
+        # Newest last, each with when it expires. That is wall time, as Lambda freezes timers.
+        self._idle: dict[Origin, dict[Connection, tuple[float, asyncio.TimerHandle]]] = {}
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        if self._tls is None and request.url.scheme == "https":
-            try:
-                self._tls = httpx2.create_ssl_context()  # The same trust as the default transport.
-            except OSError:
-                raise misconfigured(BAD_TRUST) from None
+        url = request.url
+        origin = (url.scheme, url.raw_host.decode(), url.port or _default_port(url.scheme))
+        head, body = _head(request), await request.aread()
+        connection = self._pooled(origin) or await self._connect(origin)
         try:
-            reply = await self._session.request(
-                request.method,
-                yarl.URL(str(request.url), encoded=True),
-                headers=request.headers.multi_items(),
-                data=request.content or None,
-                allow_redirects=False,
-                ssl=self._tls or True,
-            )
-        except (aiohttp.ClientConnectorError, TimeoutError) as error:
+            status, headers = await connection.exchange(head, body)
+        except BaseException:
+            connection.close()
+            raise
+        stream = _Body(connection, partial(self._release, origin, connection))
+        return httpx2.Response(status, headers=headers, stream=stream)
+
+    async def aclose(self) -> None:
+        for connections in self._idle.values():
+            for connection in list(connections):
+                connection.close()
+
+    def _pooled(self, origin: Origin) -> Connection | None:
+        idle = self._idle.get(origin)
+        while idle:
+            connection, (expires, timer) = idle.popitem()
+            timer.cancel()
+            if connection.is_reusable and time.time() < expires:
+                return connection
+            connection.close()
+        return None
+
+    def _release(self, origin: Origin, connection: Connection) -> None:
+        if not connection.is_reusable:
+            connection.close()  # This is also what tells a provider to stop generating.
+            return
+        timer = asyncio.get_running_loop().call_later(self._idle_seconds, connection.close)
+        self._idle.setdefault(origin, {})[connection] = (time.time() + self._idle_seconds, timer)
+
+    def _forget(self, origin: Origin, connection: Connection) -> None:
+        if entry := self._idle.get(origin, {}).pop(connection, None):
+            entry[1].cancel()
+
+    async def _connect(self, origin: Origin) -> Connection:
+        scheme, host, port = origin
+        loop = asyncio.get_running_loop()
+        tls = self._tls() if scheme == "https" else None
+        try:
+            async with asyncio.timeout(self._connect_seconds):
+                addresses = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+                connected = await aiohappyeyeballs.start_connection(
+                    addresses, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS
+                )
+                _, connection = await loop.create_connection(
+                    lambda: Connection(partial(self._forget, origin)),
+                    sock=connected,
+                    ssl=tls,
+                    server_hostname=host if tls else None,
+                )
+        except (OSError, UnicodeError) as error:
             raise httpx2.ConnectError(str(error)) from error
-        except aiohttp.ClientError as error:
-            raise httpx2.ReadError(type(error).__name__) from error
-        return httpx2.Response(reply.status, headers=reply.raw_headers, stream=_Download(reply))
+        return connection
+
+
+class _Body(httpx2.AsyncByteStream):
+    def __init__(self, connection: Connection, release: Callable[[], None]) -> None:
+        self._connection = connection
+        self._release = release
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._connection
 
     async def aclose(self) -> None:
-        await self._session.close()
+        self._release()
 
 
-class _Download(httpx2.AsyncByteStream):
-    def __init__(self, reply: aiohttp.ClientResponse) -> None:
-        self._reply = reply
+def _default_port(scheme: str) -> int:
+    return 443 if scheme == "https" else 80
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        try:
-            while data := await self._reply.content.readany():
-                yield data
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
-            # aiohttp raises ahead of the bytes that it still holds, which may end the reply.
-            if data := self._reply.content._read_nowait(-1):
-                yield data
-            raise httpx2.ReadError(type(error).__name__) from error
 
-    async def aclose(self) -> None:
-        self._reply.release()  # A connection with unread data is closed, not pooled.
+def _head(request: httpx2.Request) -> bytes:
+    lines = [b"%b %b HTTP/1.1" % (request.method.encode(), request.url.raw_path)]
+    lines += map(b": ".join, request.headers.raw)
+    head = b"\r\n".join(lines)
+    if not head.count(b"\r") == head.count(b"\n") == len(lines) - 1:
+        raise httpx2.LocalProtocolError("A header holds a line break.")
+    return head + b"\r\n\r\n"

@@ -17,6 +17,7 @@ import msgspec
 from respgate.core import limits
 from respgate.core.errors import GatewayError, Kind, misconfigured
 from respgate.core.model import Format, Provider
+from respgate.gateway.transport import DirectTransport
 from respgate.providers import adapter_for
 from respgate.providers.adapter import HttpRequest
 
@@ -29,9 +30,9 @@ inbound_hops: ContextVar[tuple[str, ...]] = ContextVar("inbound_hops", default=(
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 50  # Under the usual 60 s after which a load balancer drops a connection.
 NETWORK_ERRORS = (httpx2.RequestError, ssl.SSLError)  # httpx2 lets the second through mid-reply.
-BAD_TRUST = "SSL_CERT_FILE does not name a file of certificates."
 _ERROR_BYTES = 2**16
 _KEY_LIKE = re.compile(r"\b(sk-|gsk_|xai-|AIza|ABSK|bedrock-api-key-)[\w*.+/=-]{8,}")
+_parsed = functools.lru_cache(maxsize=256)(httpx2.URL)
 _ADVICE = {
     Kind.PROVIDER_AUTH: "refused the gateway's credentials",
     Kind.QUOTA: "says that the quota or credit is used up",
@@ -39,7 +40,7 @@ _ADVICE = {
 
 
 class Upstream:
-    def __init__(self, *, fast_transport: bool) -> None:
+    def __init__(self, *, fast_transport: bool = True) -> None:
         self.id = secrets.token_hex(6)
         self._fast_transport = fast_transport
         self._pool: httpx2.AsyncClient | httpx2.AsyncBaseTransport | None = None
@@ -85,18 +86,15 @@ class Upstream:
         """Neither way follows a redirect, so a key cannot be led to another host."""
         proxies = urllib.request.getproxies().keys() & {"http", "https", "all"}
         if self._fast_transport and not proxies:
-            from respgate.gateway.transport import AiohttpTransport
-
-            self._pool = AiohttpTransport(CONNECT_SECONDS, IDLE_SECONDS)
+            self._pool = DirectTransport(functools.cache(_tls), CONNECT_SECONDS, IDLE_SECONDS)
             self._send = self._pool.handle_async_request
             return self._send
         try:
             self._pool = httpx2.AsyncClient(
+                verify=_tls(),
                 limits=httpx2.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS),
                 timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
             )
-        except OSError:
-            raise misconfigured(BAD_TRUST) from None
         except (ImportError, ValueError, httpx2.InvalidURL):
             raise misconfigured("A proxy variable must hold an http:// or https:// URL.") from None
         self._send = functools.partial(self._pool.send, stream=True)
@@ -118,7 +116,9 @@ class Upstream:
             headers["authorization"] = f"Bearer {provider.key}"
         elif provider.key:
             headers[auth] = provider.key
-        return httpx2.Request(method, call.url, headers=headers, content=body or None)
+        url = _parsed(call.url)
+        headers |= {"host": url.netloc.decode(), "content-length": str(len(body))}
+        return httpx2.Request(method, url, headers=headers, stream=httpx2.ByteStream(body))
 
     def _signer(self, provider: Provider) -> "Signer":
         from respgate.providers.sigv4 import Signer
@@ -145,6 +145,13 @@ async def read(response: httpx2.Response, limit: int) -> bytes:
         if len(body) > limit:
             break
     return bytes(body)
+
+
+def _tls() -> ssl.SSLContext:
+    try:
+        return httpx2.create_ssl_context()
+    except OSError:
+        raise misconfigured("SSL_CERT_FILE does not name a file of certificates.") from None
 
 
 def _network_error(error: Exception) -> GatewayError:

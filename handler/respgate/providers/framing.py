@@ -11,18 +11,18 @@ def check_event_size(size: int) -> None:
 
 class Lines:
     def __init__(self) -> None:
-        self._partial = bytearray()
+        self.partial = bytearray()
 
     def feed(self, data: bytes) -> list[bytes]:
         """The lines that are now whole, each with its CR if it had one."""
         lines = data.split(b"\n")
         rest = lines.pop()
-        if self._partial and lines:
-            lines[0] = bytes(self._partial) + lines[0]
-            self._partial.clear()
+        if self.partial and lines:
+            lines[0] = bytes(self.partial) + lines[0]
+            self.partial.clear()
         if rest:
-            self._partial += rest
-            check_event_size(len(self._partial))
+            self.partial += rest
+            check_event_size(len(self.partial))
         return lines
 
 
@@ -35,8 +35,17 @@ class SseData:
         self._more = bytearray()  # The event's later lines. Adding to `_data` would be quadratic.
 
     def feed(self, data: bytes) -> list[bytes]:
-        events = []
         pending = self._data
+        if (
+            data[:7] == b"data: {"
+            and data[-3:] == b"}\n\n"
+            and not (pending or self._lines.partial)
+        ):
+            # The usual read is whole one-line events, which one split takes apart.
+            events = data[6:-2].split(b"\n\ndata: ")
+            if data.count(b"\n") == 2 * len(events) == 2 * data.count(b"}\n\n"):
+                return events
+        events = []
         for line in self._lines.feed(data):
             if line[:5] == b"data:":
                 if pending:

@@ -1,6 +1,7 @@
 """The FastAPI app."""
 
 from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from respgate.gateway.service import Gateway
 from respgate.web import models, responses
@@ -9,12 +10,14 @@ from respgate.web.door import Door
 
 
 def create_app(gateway: Gateway) -> FastAPI:
-    app = FastAPI(
+    class App(FastAPI):
+        def build_middleware_stack(self) -> ASGIApp:
+            # The door answers every error itself, and each further layer would wrap every delta.
+            return Door(self.router, gateway)
+
+    return App(
         title="respgate",
         routes=[*responses.ROUTES, *models.ROUTES, *data.ROUTES, *files.ROUTES],
         openapi_url=None,
         redirect_slashes=False,
-        exception_handlers={404: Door.no_route, 405: Door.no_route},
     )
-    app.add_middleware(Door, gateway=gateway)
-    return app

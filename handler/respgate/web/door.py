@@ -3,7 +3,7 @@
 import re
 import secrets
 
-from starlette.requests import Request
+from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -64,6 +64,8 @@ class Door:
             scope["respgate.visit"] = Visit(runtime, inbound, headers)
             await self._app(scope, receive, send)
         except Exception as cause:
+            if isinstance(cause, HTTPException):  # The router's 404 or 405.
+                cause = _no_route(scope["method"], path)
             status, extra, body = errors.as_http(as_gateway_error(cause, request_id), codex=codex)
             reply = json_reply(body, status, extra | {"x-request-id": request_id})
             await reply(scope, receive, send)
@@ -78,10 +80,10 @@ class Door:
             return json_reply(errors.as_http(refusal, codex=False).body, 426)
         return json_reply({"status": "ok"}) if path == "/health" else None
 
-    @staticmethod
-    async def no_route(request: Request, _: Exception) -> Response:
-        asked = f"{request.method} {request.scope['path'][:100]}"
-        if request.scope["path"].startswith("/conversations"):
-            message = "This gateway does not offer `conversation`. Use `previous_response_id`."
-            raise invalid(message, "conversation")
-        raise GatewayError(Kind.NOT_FOUND, f"There is no {asked}. This is a Responses API gateway.")
+
+def _no_route(method: str, path: str) -> GatewayError:
+    if path.startswith("/conversations"):
+        message = "This gateway does not offer `conversation`. Use `previous_response_id`."
+        return invalid(message, "conversation")
+    message = f"There is no {method} {path[:100]}. This is a Responses API gateway."
+    return GatewayError(Kind.NOT_FOUND, message)

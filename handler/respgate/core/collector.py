@@ -1,0 +1,20 @@
+"""Keeps the garbage collector out of start-up and out of ordinary turns. Standard library only."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# Translating a long history makes a few thousand objects, all freed by their reference counts.
+_YOUNG_OBJECTS = 8_000
+
+
+@contextmanager
+def starting_up() -> Iterator[None]:
+    """What start-up makes lives as long as the process, so looking for garbage in it is waste."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.set_threshold(_YOUNG_OBJECTS)
+        gc.enable()
