@@ -135,7 +135,7 @@ class _Builder:
         for part in parts:
             if type(part) is Result:
                 self._result(part)
-            elif isinstance(part, Text | Image | File):
+            elif isinstance(part, Content):
                 self._steps[-1].after += self._content((part,), is_new)
 
     def finish(self) -> Iterator[Message]:

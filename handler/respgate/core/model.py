@@ -1,5 +1,6 @@
 """A provider, a model on it, and the facts about that model that shape a request."""
 
+import functools
 import hashlib
 from typing import Generic, Literal, TypeVar
 
@@ -64,5 +65,9 @@ class Model(Struct, Generic[F_co], frozen=True):
     @property
     def origin(self) -> str:
         """Names the maker of reasoning state. Users' histories hold it, so it never changes."""
-        place = f"{self.format} {self.provider.base_url}".encode()
-        return f"{self.name}@{hashlib.sha256(place).hexdigest()[:8]}"
+        return f"{self.name}@{_place(self.format, self.provider.base_url)}"
+
+
+@functools.cache
+def _place(wire_format: Format, base_url: str) -> str:
+    return hashlib.sha256(f"{wire_format} {base_url}".encode()).hexdigest()[:8]

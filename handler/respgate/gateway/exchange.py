@@ -52,7 +52,8 @@ class Exchange:
                 try:
                     while call:
                         async with upstream.open(self.model.provider, self.model.format, call) as r:
-                            call = await self._read(r, decoder, silence)
+                            # As a task of its own, a delta wakes one frame instead of twenty.
+                            call = await asyncio.create_task(self._read(r, decoder, silence))
                 finally:
                     silence.stop()
         except TimeoutError:

@@ -36,14 +36,11 @@ class SseData:
 
     def feed(self, data: bytes) -> list[bytes]:
         pending = self._data
-        if (
-            data[:7] == b"data: {"
-            and data[-3:] == b"}\n\n"
-            and not (pending or self._lines.partial)
-        ):
+        is_fresh = not (pending or self._lines.partial)
+        if is_fresh and data[:6] == b"data: " and data[-2:] == b"\n\n":
             # The usual read is whole one-line events, which one split takes apart.
             events = data[6:-2].split(b"\n\ndata: ")
-            if data.count(b"\n") == 2 * len(events) == 2 * data.count(b"}\n\n"):
+            if data.count(b"\n") == 2 * len(events) and all(map(bytes.strip, events)):
                 return events
         events = []
         for line in self._lines.feed(data):

@@ -51,8 +51,9 @@ class Emitter:
     def _clear(self) -> None:
         self._queue: list[Json] = []
         self._items: list[OutputItem] = []
-        self._streaming: OutputItem | None = None  # Has deltas that are not yet in the queue.
-        self._unsent: list[str] = []
+        self._streaming: OutputItem | None = None  # The item that got the latest delta.
+        self._unsent: list[str] = []  # Its deltas that are not yet in the queue.
+        self._continuing: type[events.TextDelta | events.ReasoningDelta] | None = None
         self._open: MessageItem | ReasoningItem | None = None
         self._next_phase: str | None = None
         self._calls: dict[int, CallItem] = {}
@@ -66,7 +67,7 @@ class Emitter:
 
     @property
     def has_news(self) -> bool:
-        return bool(self._queue or self._streaming)
+        return bool(self._queue or self._unsent)
 
     @property
     def characters(self) -> int:
@@ -97,8 +98,8 @@ class Emitter:
         for event in batch:
             if self._phase != "open":
                 raise IllegalMoveError(f"an event arrived while the reply was {self._phase}")
-            if type(event) is events.TextDelta and type(self._streaming) is MessageItem:
-                self._unsent.append(event.text)  # By far the commonest case.
+            if type(event) is self._continuing and event.text:  # By far the commonest case.
+                self._unsent.append(event.text)
             else:
                 self._handle(event)
 
@@ -150,6 +151,12 @@ class Emitter:
         """The events since the last call, as SSE. With none, it is a heartbeat."""
         if self._sequence < 0:
             raise IllegalMoveError("the stream has ended")
+        item, unsent = self._streaming, self._unsent
+        if unsent and item and item.delta_event and not self._queue:  # Again the commonest case.
+            item.pieces.append(text := "".join(unsent))
+            unsent.clear()
+            self._sequence += 1
+            return item.delta_template % (_encode(text), self._sequence - 1)
         self._queue_deltas()
         queue, self._queue = self._queue, []
         self._sent_output |= bool(queue)
@@ -161,13 +168,14 @@ class Emitter:
         for event in queue:
             event["sequence_number"] = self._sequence
             self._sequence += 1
-            frames += (b"event: ", event["type"].encode(), b"\ndata: ", _encode(event), b"\n\n")
+            frames.append(output.frame(event))
         if self._phase == "ended":
             frames.append(b"data: [DONE]\n\n")
             self._sequence = -1
         return b"".join(frames)
 
     def _handle(self, event: events.Event) -> None:
+        self._continuing = None
         match event:
             case events.Finish():
                 self.finish, self._phase = event, "finished"
@@ -182,9 +190,11 @@ class Emitter:
             case events.TextDelta():
                 if event.text:
                     self._extend(self._message(), event.text)
+                    self._continuing = events.TextDelta
             case events.ReasoningDelta():
                 if event.text:
                     self._reason(event.text)
+                    self._continuing = events.ReasoningDelta
             case events.Carry():
                 self._carry(event.data)
             case events.CallStart():
@@ -273,10 +283,9 @@ class Emitter:
         self._unsent.append(text)
 
     def _queue_deltas(self) -> None:
-        if item := self._streaming:
+        if self._unsent and (item := self._streaming):
             text = "".join(self._unsent)
             self._unsent.clear()
-            self._streaming = None
             item.pieces.append(text)
             if item.delta_event:
                 self._queue.append(item.delta(text))

@@ -1,11 +1,17 @@
 """Each kind of output item, and the events that open, extend and close it."""
 
+from functools import cached_property
+
 import msgspec
 
 from respgate.core.conversation import Json, Source, Tool
 from respgate.responses import arguments, ids, patch
 
 Events = list[Json]
+
+
+def frame(event: Json) -> bytes:
+    return b"event: %b\ndata: %b\n\n" % (event["type"].encode(), msgspec.json.encode(event))
 
 
 class OutputItem:
@@ -28,6 +34,12 @@ class OutputItem:
     def delta(self, text: str) -> Json:
         assert self.delta_event
         return self._event(self.delta_event, delta=text, **self.delta_fields)
+
+    @cached_property
+    def delta_template(self) -> bytes:
+        """A delta's whole frame, to be filled in with its text as JSON and its number."""
+        blanks = {"delta": msgspec.Raw(b"%b"), "sequence_number": msgspec.Raw(b"%d")}
+        return frame(self.delta("") | blanks)
 
     def closing(self) -> Events:
         return [self._item_event("done", self.snapshot())]
