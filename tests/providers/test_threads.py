@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from tests.fakes import Call, Reply, Usage
+from tests.fakes import Call, Reply, Status, Usage
 from tests.harness.upstreams import DIALECTS, FORMATS
 from tests.providers.pipeline import TOOLS
 
@@ -189,3 +189,24 @@ def test_a_user_adds_a_provider_and_corrects_a_quirk(upstream, serve, turn_logs)
     assert seen.body["max_completion_tokens"] == 50
     assert "temperature" not in seen.body
     assert turn_logs()[0]["notices"] == ["temperature and top_p were left out"]
+
+
+def test_claude_behind_another_router_is_cached_unless_the_router_refuses_marks(upstream, serve):
+    router = upstream("chat")
+    env = {"INFERENCE_BASE_URL": router.fake.url, "INFERENCE_API_KEY": router.fake.key}
+    gateway = serve(env=env | {"INFERENCE_MODEL": router.fake.model})
+    router.fake.script("One.", Status(400, "Unknown field cache_control."), "Two.", "Three.")
+
+    answers = [gateway.stream(model=router.fake.model).text for _ in range(3)]
+
+    assert answers == ["One.", "Two.", "Three."]
+    marked = [b"cache_control" in seen.raw for seen in router.fake.requests]
+    assert marked == [True, True, False, False]
+
+
+def test_a_server_with_a_small_default_limit_is_sent_the_models_own(upstream, serve):
+    deepseek = upstream("deepseek")
+
+    serve(deepseek).stream()
+
+    assert deepseek.fake.requests[0].body["max_tokens"] == 384_000

@@ -23,6 +23,8 @@ def from_refusal(error: GatewayError, request: Request, facts: Facts) -> Json:
         return {}
     if re.search(_BLIND, text) and facts.images and _has_image(request):
         return {"images": False}
+    if "cache_control" in text and getattr(facts, "cache_marks", False):
+        return {"cache_marks": False}
     if not re.search(_DENIAL, text):
         return {}
     if re.search(r"tool_?choice", text) and facts.tool_choices:
