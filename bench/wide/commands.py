@@ -1,0 +1,59 @@
+"""Starts: of the gateway, up to its first answer, and of each command, up to its end."""
+
+import resource
+import statistics
+import subprocess
+from pathlib import Path
+
+from tests.aws.conversation import text_of
+from tests.cli.user import User
+from tests.harness import machine
+
+
+def starts(rig):
+    upstream, costs = rig.upstreams["chat"], []
+    for _ in range(3):
+        with rig.store(rig.usual_store) as store, rig.start(store, upstream) as subject:
+            upstream.fake.script(answer := rig.words(100))
+            body = {"model": upstream.model, "input": "Hello.", "store": False, "stream": True}
+            assert text_of(subject.respond(body)) == answer
+            costs.append(subject.cpu_ms())
+    yield "Start to the first answer", "", statistics.median(costs), None
+    if not rig.package:
+        with machine.scratch_folder() as home:
+            yield from _commands(rig, User(Path(home), rig.folder), upstream)
+
+
+def _commands(rig, user, upstream):
+    user.env |= upstream.env | {"GATEWAY_AUTH_TOKEN": rig.shared.token}
+    (user.config / "respgate.toml").write_text(f'[aliases]\nfast = "{upstream.model}"\n')
+    user.respgate("keys", "add", "laptop")
+    for label, more, expected in (
+        ("--help", (), "Commands:"),
+        ("secrets list", ("--local",), ""),
+        ("config check", (user.config / "respgate.toml",), ""),
+        ("keys list", (), "laptop"),
+        ("usage", ("--json",), "[]"),
+        ("trust", (), ""),
+        ("models", (), "fast"),
+        ("connect", ("--url", rig.shared.url, "-m", upstream.model), "respgate"),
+        ("doctor", (), "Streaming"),
+        ("codex", ("-m", "fast"), "model_provider"),
+    ):
+        if label == "codex":  # So that Codex's own time is left out.
+            user.stand_in_for_codex('echo "$@"')
+        cost = min(_run(user, [*label.split(), *more], expected) for _ in range(2))
+        yield f"`respgate {label}`", "", cost, None
+
+
+def _run(user, words, expected):
+    before = _children_ms()
+    with user.start(*words, stderr=subprocess.STDOUT) as process:
+        output, _ = process.communicate(timeout=90)
+    assert process.returncode == 0 and expected in output, output
+    return _children_ms() - before
+
+
+def _children_ms():
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return (used.ru_utime + used.ru_stime) * 1000

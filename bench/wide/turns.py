@@ -1,0 +1,174 @@
+"""Turns that carry their whole history, as Codex's do."""
+
+import base64
+import contextlib
+import functools
+import io
+import json
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+from bench.wide.rig import SCALES
+from tests import fakes
+from tests.aws.conversation import text_of
+from tests.codex.kit import MAIN, Mcp, in_place_of_the_gateway, mcp_tool, png
+from tests.codex.kit import patch as as_patch
+from tests.fakes import Reply
+from tests.harness.codex import Codex, apply_patch, shell
+from tests.harness.gateway import AS_CODEX
+
+STEPS, DELTAS, TOOLS, IMAGES, PATCH_LINES = 10, 300, 100, 3, 2_500
+_MARK = "0f0f0f0f0f0f"  # In every MCP tool. Replacing it makes tools that the gateway never saw.
+_COMMAND = {"type": "object", "properties": {"cmd": {"type": "string"}}, "required": ["cmd"]}
+_TOOLS = [
+    {"type": "function", "name": "exec_command", "parameters": _COMMAND, "strict": False},
+    {"type": "custom", "name": "apply_patch", "description": "Edits files."},
+]
+
+
+def adapters(rig):
+    for name, upstream in rig.upstreams.items():
+        body = _request(upstream, rig.words(200), instructions=rig.words(10_000))
+        results, costs = [], {True: [], False: []}
+        for scale in SCALES:
+            while len(results) < STEPS * scale:
+                results.append(_step(rig, upstream, body))
+            reply = Reply(rig.words(DELTAS * scale * 5), rig.words(DELTAS * scale))
+            for stream, found in costs.items():
+                work = functools.partial(_answer, rig, upstream, body | {"stream": stream}, reply)
+                with _deltas_of(6):
+                    found.append(rig.shared.cost(work, 7 if scale == 1 else 3))
+                seen = upstream.fake.requests[-1]
+                assert seen.results == results
+                assert len(seen.states) >= len(results)
+        size = f"{STEPS} steps, {DELTAS} deltas"
+        yield f"{name}, streamed", size, *costs[True]
+        yield f"{name}, not streamed", size, *costs[False]
+
+
+def mcp_tools(rig):
+    captured = [_capture(rig, TOOLS * scale) for scale in SCALES]
+    for name in MAIN:
+        upstream = rig.upstreams[name]
+
+        def ask(text, fresh, upstream=upstream):
+            mark = rig.dice.randbytes(6).hex() if fresh else _MARK
+            body = json.loads(text.replace(_MARK, mark)) | {"model": upstream.model}
+            seen = _answer(rig, upstream, body, Reply(rig.words(100)))
+            offered = [tool for tool in seen.tools.values() if mark in json.dumps(tool["schema"])]
+            assert len(offered) == text.count(_MARK) >= TOOLS
+
+        for label, fresh in (("first sight", True), ("repeated", False)):
+            costs = [rig.shared.cost(functools.partial(ask, text, fresh), 3) for text in captured]
+            yield f"Codex with MCP tools, {name}, {label}", f"{TOOLS} tools", *costs
+
+
+def images(rig):
+    pictures = [png(182, rig.dice.random()) for _ in range(IMAGES * SCALES[-1])]
+    urls = [f"data:image/png;base64,{base64.b64encode(each).decode()}" for each in pictures]
+    parts = [{"type": "input_image", "image_url": url} for url in urls]
+    for name, upstream in rig.upstreams.items():
+        costs = []
+        for count in (IMAGES * scale for scale in SCALES):
+            body = _request(upstream, [{"type": "input_text", "text": "Look."}, *parts[:count]])
+            reply = Reply(rig.words(100))
+            costs.append(rig.shared.cost(functools.partial(_answer, rig, upstream, body, reply), 3))
+            assert upstream.fake.requests[-1].images == count
+        yield f"Images, {name}", f"{IMAGES} of 100 KB", *costs
+
+
+def patch(rig):
+    lines = [f"+{rig.words(80)}" for _ in range(PATCH_LINES)]
+    for name in (*MAIN, "converse"):
+        upstream = rig.upstreams[name]
+
+        def ask(text, upstream=upstream):
+            upstream.fake.script(Reply(calls=[apply_patch(text)]))
+            response = rig.shared.respond(_request(upstream, "Write it."), AS_CODEX)
+            assert response["output"][-1]["input"] == text
+
+        texts = [as_patch("*** Add File: large.txt", *lines * scale) for scale in SCALES]
+        with _deltas_of(100):
+            costs = [rig.shared.cost(functools.partial(ask, text), 3) for text in texts]
+        yield f"Patch, {name}", "200 KB", *costs
+
+
+def _request(upstream, content, **fields):
+    return {
+        "model": upstream.model,
+        "input": [{"role": "user", "content": content}],
+        "tools": _TOOLS,
+        "reasoning": {"effort": "medium", "summary": "auto"},
+        "include": ["reasoning.encrypted_content"],
+        "store": False,
+        "stream": True,
+        **fields,
+    }
+
+
+def _answer(rig, upstream, body, reply):
+    """What the provider saw."""
+    upstream.fake.requests.clear()
+    upstream.fake.script(reply)
+    assert text_of(rig.shared.respond(body, AS_CODEX)) == reply.text
+    assert not upstream.fake.refusals, upstream.fake.refusals
+    [seen] = upstream.fake.requests
+    return seen
+
+
+def _step(rig, upstream, body):
+    """Adds reasoning, a command and its result to the history, and gives the result."""
+    upstream.fake.script(Reply(reasoning=rig.words(600), calls=[shell(rig.words(80))]))
+    output = rig.shared.respond(body, AS_CODEX)["output"]
+    [call_id] = [item["call_id"] for item in output if "call_id" in item]
+    result = {"type": "function_call_output", "call_id": call_id, "output": rig.words(2_000)}
+    body["input"] += [*output, result]
+    return result["output"]
+
+
+@contextlib.contextmanager
+def _deltas_of(size):
+    """Left alone, the fakes send any text in three deltas."""
+
+    def pieces(text):
+        return [text[start : start + size] for start in range(0, len(text), size)]
+
+    with contextlib.ExitStack() as exits:
+        for name in ("bedrock", "chat", "gemini", "messages", "ollama", "responses"):
+            exits.enter_context(mock.patch.object(getattr(fakes, name), "pieces", pieces))
+        yield
+
+
+def _capture(rig, count):
+    """The first request of the real Codex, when an MCP server offers it `count` tools."""
+    folder, bodies = Path(tempfile.mkdtemp(dir=rig.folder)), []
+    tools = [mcp_tool(f"tool_{n}", rig.words(300), _schema(rig)) for n in range(count)]
+    config, model = Mcp(folder, "desk", tools).config, rig.upstreams["chat"].model
+
+    def keep(_, body):
+        bodies.append(body.decode())
+        return 400, b"{}"
+
+    with (
+        Codex(rig.shared.url, rig.shared.token, model, folder, config=config) as codex,
+        in_place_of_the_gateway(keep) as flags,
+        contextlib.redirect_stderr(io.StringIO()),
+    ):
+        done = codex.exec(*flags, "Close the ticket.", check=False)
+    assert bodies, done.stderr
+    return bodies[0]
+
+
+def _schema(rig):
+    def field(kind, **more):
+        return {"type": kind, "description": rig.words(60), **more}
+
+    properties = {
+        f"id_{_MARK}": field("string"),
+        "state": field("string", enum=["open", "closed"]),
+        "labels": field("array", items={"type": "string"}),
+        "limit": {"anyOf": [field("integer"), {"type": "null"}]},
+        "filter": field("object", properties={"since": field("string"), "mine": field("boolean")}),
+    }
+    return {"type": "object", "properties": properties, "required": ["state"]}
