@@ -124,6 +124,16 @@ def check_schema(schema, where, strict):
         not any(key in schema for key in UNIONS),
         f"{where}: input_schema does not support oneOf, allOf, or anyOf at the top level",
     )
+    need(
+        all(re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", key) for key in schema.get("properties", ())),
+        f"{where}.properties: Property keys should match pattern '^[a-zA-Z0-9_.-]{{1,64}}$'",
+    )
+    for node in subschemas(schema):
+        bounds = (node.get("exclusiveMinimum"), node.get("exclusiveMaximum"))
+        need(
+            not isinstance(node.get("items"), list) and bool not in map(type, bounds),
+            f"{where}: JSON schema is invalid. It must match JSON Schema draft 2020-12",
+        )
     if strict:
         check_strict_schema(schema, where)
 

@@ -131,6 +131,7 @@ class MessagesRequest:
             not (tool.get("allowed_domains") and tool.get("blocked_domains")),
             f"{where}: cannot use both allowed_domains and blocked_domains",
         )
+        need(not self.seen.schema, "Citations cannot be used together with an output format.")
         self.seen.search = True
         self.seen.prompt.feed(bound_form(tool))
 

@@ -1,6 +1,7 @@
 """A whole thread through one adapter and its fake's rules, with no gateway and no network."""
 
 import json
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -22,8 +23,8 @@ TOOLS = [
 
 
 class Pipeline:
-    def __init__(self, name):
-        with Upstream(name) as upstream:
+    def __init__(self, name, model=None):
+        with Upstream(name, model) as upstream:
             values = {"GATEWAY_AUTH_TOKEN": "t", "RESPGATE_STORE": "sqlite::memory:"}
             loaded = settings.parse(values | upstream.env, None)
         self.fake = upstream.fake
@@ -37,22 +38,26 @@ class Pipeline:
         body.setdefault("reasoning", {"effort": "high", "summary": "auto"})
         self._params = request.parse(json.dumps(body).encode())
         self._translated = translate(self._params, self._params.input, set())
-        self._fitted = fit(self._translated.request, self.model, set())
-        self._sent = self.adapter.encode(self._fitted, self.model, set())
+        return self.send(self._translated.request)
+
+    def send(self, asked):
+        """The same, for a neutral request."""
+        self.fitted = fit(asked, self.model, set())
+        self._sent = self.adapter.encode(self.fitted, self.model, set())
         self._body = json.loads(msgspec.json.encode(self._sent.body))
+        self._route = {"path": urlsplit(self._sent.url).path, "headers": dict(self._sent.headers)}
         return self._body
+
+    def seen(self):
+        """What the fake reads in the last request, which it checks."""
+        return self.fake.check(self._body, **self._route)
 
     def wire(self, reply):
         """The fake's answer to the last request, which it checks."""
-        path = "/" + self._sent.url.split("/", 3)[3].partition("?")[0]
-        headers = dict(self._sent.headers)
-        frames = self.fake.frames(
-            reply, self._body, model=self.model.name, path=path, headers=headers
-        )
-        return b"".join(frames)
+        return b"".join(self.fake.frames(reply, self._body, model=self.model.name, **self._route))
 
     def decode(self, pieces):
-        decoder = self.adapter.decoder(self._fitted, self.model, self._sent)
+        decoder = self.adapter.decoder(self.fitted, self.model, self._sent)
         return [*(event for piece in pieces for event in decoder.feed(piece)), *decoder.end()]
 
     def output(self, reply):

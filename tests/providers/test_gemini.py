@@ -86,6 +86,7 @@ def test_cached_only_search_never_becomes_live(upstream, serve):
 )
 def test_each_family_gets_a_request_that_it_takes(upstream, serve, model, lowest, highest):
     gemini = upstream("gemini", model=model)
+    gemini.fake.script("{}", "{}")
     gateway = serve(gemini)
     shape = {"format": {"type": "json_schema", "name": "a", "schema": LS["parameters"]}}
     for effort in ("none", "max"):

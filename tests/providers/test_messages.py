@@ -200,7 +200,15 @@ def test_a_recursive_schema_is_answered_through_a_tool(start, host):
     assert len(fake.requests[-1].states) == 1 and not fake.refusals
 
 
-@pytest.mark.parametrize("host", ["messages", "bedrock-claude"])
+def test_a_schema_beside_search_is_answered_through_a_tool(start):
+    fake, thread = start(tools=[WEB], text=as_json(TOOL["parameters"]))
+    fake.respond = lambda seen: Reply("So.", calls=[Call(*seen.tools, LS.arguments)], search=SEARCH)
+    for _ in range(2):
+        assert json.loads(thread.say().output_text) == LS.arguments
+    assert fake.requests[-1].search and not fake.refusals
+
+
+@on_both_hosts
 def test_the_provider_counts_the_prompt(upstream, serve, host):
     provider = upstream(host)
     gateway = serve(provider)

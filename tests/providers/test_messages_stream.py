@@ -203,7 +203,7 @@ def test_a_stop_that_is_a_failure_is_raised_and_still_billed(stop, kind):
         ("messages.1: Invalid `encrypted_content` in `search_result` block", Kind.STALE_STATE),
         ("messages.1: Invalid `encrypted_index`", Kind.STALE_STATE),
         ("The final block in an assistant message cannot be `thinking`.", Kind.STALE_STATE),
-        ("dimensions exceed max allowed size for many-image requests", Kind.OVERFLOW),
+        ("Too much media: 120 document pages + 2 images > 100", Kind.OVERFLOW),
         ("input length and `max_tokens` exceed context limit", Kind.OVERFLOW),
         ("image.source.base64: invalid base64 data", Kind.REFUSED),
     ],

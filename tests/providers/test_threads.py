@@ -7,41 +7,21 @@ import pytest
 from tests.fakes import Call, Reply, Status, Usage
 from tests.harness.upstreams import DIALECTS, FORMATS
 from tests.providers.pipeline import TOOLS
+from tests.providers.thread import Thread
 
 LOOK = Call("ls", {"path": "."})
 RULES = "Follow the house rules. " * 1000
 
 
-class Thread:
-    """A client that, like Codex, stores nothing on the gateway and sends everything again."""
-
-    def __init__(self, gateway):
-        self.gateway = gateway
-        self.instructions = "Be brief."
-        self.items = [{"role": "user", "content": "List the files."}]
-
-    def step(self, upstream, *replies):
-        upstream.fake.script(*replies)
-        stream = self.gateway.stream(
-            self.items,
-            model=upstream.model,
-            instructions=self.instructions,
-            tools=TOOLS,
-            store=False,
-            reasoning={"effort": "high", "summary": "auto"},
-        )
-        assert stream.status == "completed"
-        results = [
-            {"type": "function_call_output", "call_id": call["call_id"], "output": "a.txt"}
-            for call in stream.calls
-        ]
-        self.items += stream.items + (results or [{"role": "user", "content": "Go on."}])
-        return stream
+def start(gateway):
+    reasoning = {"effort": "high", "summary": "auto"}
+    return Thread(gateway, instructions="Be brief.", tools=TOOLS, reasoning=reasoning)
 
 
 def test_reasoning_streams_and_returns_with_no_store(each, serve):
-    thread = Thread(serve(each))
-    first = thread.step(each, Reply("Looking.", "I should look first.", [LOOK], redacted=True))
+    thread = start(serve(each))
+    thread.step(each, Reply("Looking.", "I should look first.", [LOOK], redacted=True))
+    first = thread.stream
     thread.gateway = serve(each, env={"GATEWAY_AUTH_TOKEN": "another token, another process"})
     thread.step(each, Reply("", calls=[LOOK], signed=True))
     thread.step(each, "Done.")
@@ -62,7 +42,7 @@ def test_a_thread_moves_between_any_two_providers_between_a_call_and_its_result(
     gateway = serve(*providers.values())
 
     for first, second in permutations(providers.values(), 2):
-        thread = Thread(gateway)
+        thread = start(gateway)
         thread.step(first, Reply("Looking.", "first-private-thought", [LOOK, LOOK]))
         thread.step(second, Reply("", "second-private-thought", [LOOK]))
         taken_over = second.fake.requests[-1]
@@ -79,7 +59,7 @@ def test_a_thread_moves_between_any_two_providers_between_a_call_and_its_result(
 
 def test_reasoning_does_not_go_to_another_model_of_the_same_provider(upstream, serve):
     claude = upstream("messages")
-    thread = Thread(serve(claude))
+    thread = start(serve(claude))
     thread.step(claude, Reply("", "Think.", [LOOK]))
     claude.model = "anthropic/claude-opus-4-6"
 
@@ -92,9 +72,9 @@ def test_reasoning_does_not_go_to_another_model_of_the_same_provider(upstream, s
 @pytest.mark.parametrize("reasons_again", [True, False])
 def test_a_changed_prefix_costs_one_refused_request(name, reasons_again, upstream, serve):
     claude = upstream(name)
-    thread = Thread(serve(claude))
+    thread = start(serve(claude))
     thread.step(claude, Reply("", "Old.", [LOOK]))
-    thread.instructions = "Be thorough."
+    thread.fields["instructions"] = "Be thorough."
 
     thread.step(claude, Reply("", "New." if reasons_again else "", [LOOK]))
     thread.step(claude, Reply("", "Newer.", [LOOK]))
@@ -107,7 +87,7 @@ def test_a_changed_prefix_costs_one_refused_request(name, reasons_again, upstrea
 @pytest.mark.parametrize("name", ["chat", "messages", "gemini", "responses"])
 def test_a_change_of_account_costs_one_refused_request(name, upstream, serve):
     provider = upstream(name)
-    thread = Thread(serve(provider))
+    thread = start(serve(provider))
     thread.step(provider, Reply("", "Old.", [LOOK]))
     provider.fake.reject_state = True
 
@@ -121,16 +101,14 @@ def test_a_change_of_account_costs_one_refused_request(name, upstream, serve):
 @pytest.mark.parametrize("name", ["chat", "messages", "converse", "bedrock-claude"])
 def test_the_cache_is_hit_after_many_parallel_calls(name, upstream, serve):
     provider = upstream(name)
-    thread = Thread(serve(provider))
-    thread.instructions = RULES
-    thread.items[0]["content"] += RULES
+    thread = start(serve(provider))
+    thread.fields["instructions"] = RULES
+    provider.fake.respond = lambda seen: Reply("", "Hm.", [LOOK] * 30)
 
-    usages = [
-        thread.step(provider, Reply("", "Hm.", [LOOK] * 30)).response["usage"] for _ in range(3)
-    ]
+    usages = [thread.say(RULES).usage, thread.answer().usage, thread.answer().usage]
 
-    reads = [usage["input_tokens_details"]["cached_tokens"] for usage in usages]
-    first, second = (usage["input_tokens"] for usage in usages[:2])
+    reads = [usage.input_tokens_details.cached_tokens for usage in usages]
+    first, second = (usage.input_tokens for usage in usages[:2])
     assert reads == [0, first, first if name == "converse" else second]  # Nova marks no results.
 
 
@@ -139,19 +117,15 @@ def test_usage_includes_cache_and_reasoning(name, upstream, serve):
     provider = upstream(name)
     billed = Usage(input=1000, output=70, cache_read=600, cache_write=100, reasoning=30)
 
-    usage = Thread(serve(provider)).step(provider, Reply("Hi.", usage=billed)).response["usage"]
+    usage = start(serve(provider)).step(provider, Reply("Hi.", usage=billed)).usage
 
-    assert (usage["input_tokens"], usage["output_tokens"], usage["total_tokens"]) == (
-        1000,
-        70,
-        1070,
-    )
+    assert (usage.input_tokens, usage.output_tokens, usage.total_tokens) == (1000, 70, 1070)
     if name in (*FORMATS[:-1], "deepseek", "kimi", "xai"):
-        assert usage["input_tokens_details"]["cached_tokens"] == 600
+        assert usage.input_tokens_details.cached_tokens == 600
     if name in ("chat", "messages", "converse", "bedrock-claude"):
-        assert usage["input_tokens_details"]["cache_write_tokens"] == 100
+        assert usage.input_tokens_details.cache_write_tokens == 100
     if name in ("chat", "messages", "gemini", "responses", "xai"):
-        assert usage["output_tokens_details"]["reasoning_tokens"] == 30
+        assert usage.output_tokens_details.reasoning_tokens == 30
 
 
 @pytest.mark.parametrize("name", [*FORMATS, *DIALECTS[1:]])
@@ -204,9 +178,60 @@ def test_claude_behind_another_router_is_cached_unless_the_router_refuses_marks(
     assert marked == [True, True, False, False]
 
 
-def test_a_server_with_a_small_default_limit_is_sent_the_models_own(upstream, serve):
+def test_a_default_limit_is_generous_and_fits_the_tenth_that_codex_leaves_free(upstream, serve):
     deepseek = upstream("deepseek")
+    gateway = serve(deepseek)
 
-    serve(deepseek).stream()
+    gateway.stream()
 
-    assert deepseek.fake.requests[0].body["max_tokens"] == 384_000
+    window = gateway.openai.models.retrieve(deepseek.model).context_window
+    assert 64_000 < deepseek.fake.requests[0].body["max_tokens"] < window // 10
+
+
+@pytest.mark.parametrize(
+    ("model", "call_id"),
+    [("google/gemini-3.5-flash", "tool_ls_" + "a" * 40), ("moonshotai/kimi-k3", "functions.ls:0")],
+)
+def test_a_call_id_that_means_something_to_its_model_returns_as_it_was(
+    model, call_id, upstream, serve
+):
+    router = upstream("chat", model=model)
+    thread = start(serve(router))
+    thread.step(router, Reply(calls=[Call("ls", {}, id=call_id)]))
+
+    thread.step(router, "Done.")
+
+    assert router.fake.requests[-1].body["messages"][-1]["tool_call_id"] == call_id
+
+
+@pytest.mark.parametrize("name", ["mistral", "kimi", "xai"])
+def test_each_thread_has_its_own_cache_key(name, upstream, serve):
+    provider = upstream(name)
+    gateway = serve(provider)
+
+    for question, key in (("One?", None), ("Two?", None), ("One?", "é\r\n"), ("One?", "b")):
+        thread = Thread(gateway, prompt_cache_key=key)
+        thread.say(question)
+        thread.say()
+
+    keys = [
+        seen.headers["x-grok-conv-id"] if name == "xai" else seen.body["prompt_cache_key"]
+        for seen in provider.fake.requests
+    ]
+    assert keys[::2] == keys[1::2]
+    assert len(set(keys)) == 4
+
+
+@pytest.mark.parametrize("name", ["chat", "messages", "bedrock-claude"])
+def test_calls_that_are_forced_in_words_cost_no_refused_request(name, upstream, serve):
+    claude = upstream(name)
+    thread = start(serve(claude))
+    thread.step(claude, Reply("", "Free.", [LOOK]))
+
+    for _ in range(2):
+        thread.step(claude, Reply("", "Forced.", [LOOK]), tool_choice="required")
+    thread.step(claude, Reply("", "Free again.", [LOOK]))
+    thread.step(claude, "Done.")
+
+    assert not claude.fake.refusals
+    assert len(claude.fake.requests[-1].states) == 2

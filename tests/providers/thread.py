@@ -1,4 +1,6 @@
-"""A thread as Codex keeps one, driven by the official SDK: it resends its whole history."""
+"""A thread as Codex keeps one: it stores nothing on the gateway, and resends its history."""
+
+from openai.types.responses import Response
 
 TOOL = {
     "type": "function",
@@ -23,9 +25,9 @@ def as_json(schema):
 
 class Thread:
     def __init__(self, gateway, **fields):
-        self.fields = {"model": gateway.model, "store": False, "tools": [TOOL]} | fields
+        self.gateway = gateway
+        self.fields = {"store": False, "tools": [TOOL]} | fields
         self.items = []
-        self._client = gateway.openai
 
     def say(self, content="Go on.", **fields):
         self.items.append({"role": "user", "content": content})
@@ -33,13 +35,21 @@ class Thread:
 
     def answer(self, output="a.txt", then=None, **fields):
         """Gives every open call its result."""
-        for item in self.last.output:
-            if item.type == "function_call":
-                result = {"call_id": item.call_id, "output": output}
-                self.items.append({"type": "function_call_output", **result})
+        for call in self.stream.calls:
+            result = {"call_id": call["call_id"], "output": output}
+            self.items.append({"type": "function_call_output", **result})
         return self.say(then, **fields) if then else self.send(**fields)
 
+    def step(self, upstream, *replies, **fields):
+        """Goes on from wherever the thread stands, on this provider, which gives these replies."""
+        upstream.fake.script(*replies)
+        go_on = self.answer if self.items and self.stream.calls else self.say
+        response = go_on(model=upstream.model, **fields)
+        assert response.status == "completed"
+        return response
+
     def send(self, **fields):
-        self.last = self._client.responses.create(input=self.items, **self.fields | fields)
-        self.items += [item.model_dump(exclude_none=True) for item in self.last.output]
-        return self.last
+        """The response, in the official SDK's type. `stream` has its events."""
+        self.stream = self.gateway.stream(self.items, **self.fields | fields)
+        self.items += self.stream.items
+        return Response.model_validate(self.stream.response)

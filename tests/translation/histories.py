@@ -5,8 +5,8 @@ import json
 from hypothesis import strategies as st
 
 from respgate.responses import carrier
+from tests.providers.offline import PNG
 
-PNG = "data:image/png;base64,iVBORw0KGgo="
 SEARCH = {
     "type": "tool_search",
     "execution": "client",
@@ -57,6 +57,7 @@ _leaves = one_of(
     {"type": "string", "encrypted": True, "format": "uri"},
     {"type": ["integer", "null", "null"], "minimum": 1},
     {"type": "array"},
+    {"type": "array", "items": [{"type": "number", "minimum": 0, "exclusiveMinimum": True}]},
     {"type": "object"},
     {"enum": [1, "x", None]},
     {"const": 1, "description": None},

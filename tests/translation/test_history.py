@@ -11,8 +11,8 @@ from respgate.core.conversation import Call, Image, Message, Result, State, Text
 from respgate.core.errors import GatewayError
 from respgate.responses import carrier, compaction, request
 from respgate.responses.translate import translate
-from tests.providers.offline import Offline
-from tests.translation.histories import PNG, histories
+from tests.providers.offline import PNG, Offline
+from tests.translation.histories import histories
 
 MODEL = Offline("chat").model
 

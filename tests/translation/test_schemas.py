@@ -59,10 +59,25 @@ def test_endless_nesting_is_refused():
         sent(deep)
 
 
-def test_older_drafts_are_taken():
-    older = holding(pair={"items": [TEXT, TEXT]}, n={"minimum": 0, "exclusiveMinimum": True})
+def test_older_drafts_are_sent_as_the_newest():
+    older = holding(
+        pair={"$id": "#/properties/pair", "items": [TEXT, TEXT], "additionalItems": False},
+        n={"minimum": 0, "exclusiveMinimum": True, "maximum": 9, "exclusiveMaximum": False},
+    )
 
-    assert sent(older) == older
+    assert sent(older) == holding(
+        pair={"prefixItems": [TEXT, TEXT], "items": False}, n={"exclusiveMinimum": 0, "maximum": 9}
+    )
+
+
+def test_odd_names_become_patterns_that_allow_the_same():
+    odd = holding(**{"$top": TEXT, "ids[]": TEXT, "plain": TEXT}) | {"additionalProperties": False}
+
+    plain = schema.with_plain_keys(odd)
+
+    assert list(plain["properties"]) == ["plain"]
+    for value in ({"$top": "x", "ids[]": "y"}, {"$top": 1}, {"top": "x"}, {"ids[]x": "y"}):
+        assert len({Draft202012Validator(form).is_valid(value) for form in (odd, plain)}) == 1
 
 
 def test_keywords_are_tidied_but_not_properties_or_values_of_the_same_name():

@@ -20,7 +20,7 @@ from respgate.core.conversation import (
     ToolChoice,
 )
 from respgate.core.errors import GatewayError, Kind
-from respgate.core.events import CallDelta, CallStart, Event, Finish, NewMessage, TextDelta
+from respgate.core.events import CallDelta, CallStart, Carry, Event, Finish, NewMessage, TextDelta
 from respgate.core.model import Facts
 
 TOOL = "respgate_final_answer"
@@ -38,9 +38,12 @@ def lower(request: Request, facts: Facts, notices: Notices) -> Request:
     output = request.output
     if output is None:
         return request
-    native = facts.structured == "native" or (
-        facts.structured == "without_tools" and not request.tools and not request.search
-    )
+    native = {
+        "native": True,
+        "without_search": not request.search,
+        "without_tools": not request.search and not request.tools,
+        "none": False,
+    }[facts.structured]
     if output.schema is None:
         return _instruct(request if native else replace(request, output=None), _USE_JSON)
     if native:
@@ -76,6 +79,7 @@ class Referee:
         # The format that we must check ourselves, since the provider has no schema to enforce.
         self._unenforced = None if sent.output and sent.output.schema is not None else asked.output
         self._holds_text = asked.output is not None
+        self._keeps_state = sent.keeps_state
         self._text: list[str] = []
         self._answer: list[str] = []
         self._answer_key: int | None = None
@@ -108,6 +112,8 @@ class Referee:
                 case CallDelta() if event.key == self._answer_key:
                     self._answer.append(event.text)
                 case CallDelta() if event.key not in self._calls:
+                    pass
+                case Carry() if not self._keeps_state:
                     pass
                 case Finish():
                     yield from self._finish(event)

@@ -10,11 +10,14 @@ Json = dict[str, Any]
 Notices = set[str]
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+SUMMARIES = ("auto", "concise", "detailed")
+VERBOSITIES = ("low", "medium", "high")
+PHASES = ("commentary", "final_answer")
 
 
 class Text(Struct, frozen=True, gc=False):
     text: str
-    phase: str | None = None  # OpenAI's label on assistant text: commentary or final_answer.
+    phase: str | None = None  # OpenAI's label on assistant text: one of `PHASES`.
 
 
 class Image(Struct, frozen=True, gc=False):
@@ -123,6 +126,7 @@ class Request(Struct, frozen=True, kw_only=True):
     temperature: float | None = None
     top_p: float | None = None
     cache_key: str | None = None
+    keeps_state: bool = True  # False if the model would refuse this reply's state on its return.
 
 
 class Inline(NamedTuple):

@@ -21,15 +21,18 @@ def fit(request: Request, model: Model[Facts], notices: Notices) -> Request:
     facts = model.facts
     request = _fit_parameters(request, facts, notices)
     request = answer.lower(request, facts, notices)
+    request = _fit_schemas(request, facts, notices)
     request, demand = _fit_tools(request, facts, notices)
     messages = history.repair(request.messages, model, bool(request.tools), notices)
-    if demand:
-        messages = (*messages[:-1], Message("user", (*messages[-1].parts, demand)))
-    return replace(request, messages=messages)
+    if demand is None:
+        return replace(request, messages=messages)
+    # The next request will not hold these words, so state that is bound to them could not return.
+    messages = (*messages[:-1], Message("user", (*messages[-1].parts, demand)))
+    return replace(request, messages=messages, keeps_state=not facts.binds_state)
 
 
 def _fit_parameters(request: Request, facts: Facts, notices: Notices) -> Request:
-    effort = _nearest_effort(request.effort, facts.efforts)
+    effort = nearest_effort(request.effort, facts.efforts)
     if effort != request.effort:
         notices.add(f"reasoning effort was {f'mapped to {effort}' if effort else 'left out'}")
         request = replace(request, effort=effort)
@@ -45,7 +48,7 @@ def _fit_parameters(request: Request, facts: Facts, notices: Notices) -> Request
     return request
 
 
-def _nearest_effort(wanted: str | None, levels: tuple[str, ...]) -> str | None:
+def nearest_effort(wanted: str | None, levels: tuple[str, ...]) -> str | None:
     if wanted not in EFFORTS:
         return None
     # Asking for a little reasoning never turns it off; between two levels the higher wins.
@@ -68,6 +71,18 @@ def _why_no_search(request: Request, facts: Facts) -> str | None:
     return None
 
 
+def _fit_schemas(request: Request, facts: Facts, notices: Notices) -> Request:
+    tools = request.tools
+    if not facts.strict_tools and (strict := [tool.name for tool in tools if tool.strict]):
+        notices.update(f"the tool {name} was sent as not strict" for name in strict)
+        tools = tuple(replace(tool, strict=False) for tool in tools)
+    if facts.inline_refs:
+        tools = tuple(replace(t, parameters=schema.inline_refs(t.parameters)) for t in tools)
+    if facts.plain_keys:
+        tools = tuple(replace(t, parameters=schema.with_plain_keys(t.parameters)) for t in tools)
+    return request if tools is request.tools else replace(request, tools=tools)
+
+
 def _fit_tools(request: Request, facts: Facts, notices: Notices) -> tuple[Request, Text | None]:
     """Also returns the words that ask for a call, where the model cannot be forced."""
     tools, choice = request.tools, request.tool_choice
@@ -75,8 +90,6 @@ def _fit_tools(request: Request, facts: Facts, notices: Notices) -> tuple[Reques
         raise invalid(
             f"This model takes at most {facts.max_tools} tools, not {len(tools)}.", "tools"
         )
-    if facts.inline_refs:
-        tools = tuple(replace(t, parameters=schema.inline_refs(t.parameters)) for t in tools)
     demand = None
     if not tools:
         choice = ToolChoice()

@@ -36,6 +36,7 @@ _NO_OUTPUT = (Text("(no output)"),)
 _UNANSWERED = (Text("(The call was interrupted and gave no result.)"),)
 _IMAGE_FOLLOWS = Text("(The attachment follows the tool results.)")
 _NO_IMAGE = Text("[An image was left out here because this model cannot view it.]")
+_OLD_IMAGE = Text("[An image was left out here because this model takes only the latest few.]")
 
 _IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 _LEGAL_ID = {
@@ -50,18 +51,15 @@ def repair(
     messages: tuple[Message, ...], model: Model[Facts], has_tools: bool, notices: Notices
 ) -> tuple[Message, ...]:
     """See `fit.fit` for the shape of the result."""
-    calls_as_text = model.facts.calls_need_tools and not has_tools
-    builder = _Builder(model.facts, calls_as_text, notices)
+    facts = model.facts
+    calls_as_text = facts.calls_need_tools and not has_tools
     origin = None if calls_as_text else model.origin
-    state_from = _last_reset(messages, origin)
-    last_reply = _last_assistant(messages)
-    for index, message in enumerate(messages):
-        if message.role == "assistant":
-            builder.assistant(message.parts, origin if index >= state_from else None)
-        elif message.role == "developer":
-            builder.developer(text_of(message.parts))
-        else:
-            builder.user(message.parts, is_new=index > last_reply)
+    builder = _Builder(facts, calls_as_text, notices)
+    builder.read(messages, origin)
+    if facts.max_images and (excess := builder.images - facts.max_images) > 0:
+        batch = max(facts.max_images // 2, 1)  # Each batch that goes costs one cache miss.
+        builder = _Builder(facts, calls_as_text, notices, -(-excess // batch) * batch)
+        builder.read(messages, origin)
     return tuple(builder.finish())
 
 
@@ -104,7 +102,11 @@ class _Step:
 
 
 class _Builder:
-    def __init__(self, facts: Facts, calls_as_text: bool, notices: Notices) -> None:
+    def __init__(
+        self, facts: Facts, calls_as_text: bool, notices: Notices, old_images: int = 0
+    ) -> None:
+        self.images = 0  # That the model could view.
+        self._old_images = old_images  # How many of the first are left out.
         self._facts = facts
         self._calls_as_text = calls_as_text
         self._notices = notices
@@ -113,7 +115,18 @@ class _Builder:
         # By the client's call id: where each call that still lacks a result expects it.
         self._waiting: dict[str, list[tuple[_Step, int]]] = {}
 
-    def assistant(self, parts: tuple[Part, ...], origin: str | None) -> None:
+    def read(self, messages: tuple[Message, ...], origin: str | None) -> None:
+        state_from = _last_reset(messages, origin)
+        last_reply = _last_assistant(messages)
+        for index, message in enumerate(messages):
+            if message.role == "assistant":
+                self._assistant(message.parts, origin if index >= state_from else None)
+            elif message.role == "developer":
+                self._developer(text_of(message.parts))
+            else:
+                self._user(message.parts, is_new=index > last_reply)
+
+    def _assistant(self, parts: tuple[Part, ...], origin: str | None) -> None:
         step, spoke = _Step(), False
         for part in parts:
             if type(part) is Call:
@@ -127,11 +140,11 @@ class _Builder:
         if spoke:  # Reasoning alone is what remains of a failed reply.
             self._steps.append(step)
 
-    def developer(self, text: str) -> None:
+    def _developer(self, text: str) -> None:
         if not _is_blank(text):
             self._steps[-1].after.append(Text(f"<developer_message>\n{text}\n</developer_message>"))
 
-    def user(self, parts: tuple[Part, ...], is_new: bool) -> None:
+    def _user(self, parts: tuple[Part, ...], is_new: bool) -> None:
         for part in parts:
             if type(part) is Result:
                 self._result(part)
@@ -212,10 +225,14 @@ class _Builder:
         if data is None and self._facts.images and not self._facts.urls and is_new:
             raise invalid("This model takes images only as base64 data URLs.", "input")
         readable = data.media_type in _IMAGE_TYPES and data.base64 if data else self._facts.urls
+        note = _NO_IMAGE
         if self._facts.images and readable:
-            return image
+            self.images += 1
+            if self.images > self._old_images:
+                return image
+            note = _OLD_IMAGE
         self._notices.add("an image was replaced by a note")
-        return _NO_IMAGE
+        return note
 
     def _file(self, file: File, is_new: bool) -> Content:
         data = inline(file.url)

@@ -8,6 +8,8 @@ from msgspec import Struct
 
 Format = Literal["chat", "messages", "gemini", "converse", "responses", "ollama", "echo"]
 Auth = Literal["bearer", "x-api-key", "x-goog-api-key", "api-key", "sigv4"]
+# When a model follows an output schema.
+Structured = Literal["native", "without_search", "without_tools", "none"]
 
 
 class Provider(Struct, frozen=True, kw_only=True):
@@ -30,6 +32,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     window: int | None = None  # Tokens; None is unknown.
     max_output: int | None = None
     images: bool = True
+    max_images: int | None = None  # In one request.
     result_images: bool = False  # A tool result may hold images.
     files: bool = False  # PDF input.
     urls: bool = True  # The provider fetches an image or file given by its address.
@@ -42,8 +45,10 @@ class Facts(Struct, frozen=True, kw_only=True):
     calls_need_tools: bool = False  # Calls in the history are refused when no tool is declared.
     call_ids: Literal["portable", "nine", "verbatim"] = "portable"
     inline_refs: bool = False  # It mishandles `$ref` in a tool's schema.
-    # How it follows a JSON schema: always, only when there are no tools, or not at all.
-    structured: Literal["native", "without_tools", "none"] = "native"
+    plain_keys: bool = False  # It refuses a parameter with a name such as `$filter` or `ids[]`.
+    strict_tools: bool = True  # It takes `strict` on a tool.
+    structured: Structured = "native"
+    binds_state: bool = False  # It refuses its reasoning once anything before that has changed.
     # Its own web search: none, live only, or also from cached pages only.
     search: Literal["none", "live", "cached"] = "none"
     search_domains: bool = False  # That search can be limited to given domains.

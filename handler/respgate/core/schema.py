@@ -1,5 +1,6 @@
 """Rewrites of JSON schemas. They are deterministic, and never change their argument."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
@@ -14,7 +15,10 @@ _NESTED = frozenset(
     | {"propertyNames", "unevaluatedItems", "unevaluatedProperties", "not", "if", "then", "else"}
     | set(UNIONS)
 )
-_UNSENT = frozenset({"encrypted", "$schema"})  # `encrypted` is Codex's own keyword.
+_UNSENT = frozenset({"encrypted", "$schema", "$id"})  # `encrypted` is Codex's own keyword.
+_BOUNDS = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
+_PLAIN_KEY = re.compile(r"[A-Za-z0-9_.-]{1,64}").fullmatch
+_PATTERN_SYNTAX = re.compile(r"[\\^$.*+?()[\]{}|]")
 _INLINE_BUDGET = 2_000  # Nodes. References can otherwise expand exponentially.
 
 
@@ -47,7 +51,19 @@ def tidy(schema: Json) -> Json:
         names = schema.get(keyword)
         if isinstance(names, list) and all(isinstance(name, str) for name in names):
             schema[keyword] = list(dict.fromkeys(names))
+    _renew(schema)
     return schema
+
+
+def _renew(schema: Json) -> None:
+    """Clients write every draft, and Anthropic and OpenAI take only the newest."""
+    if isinstance(schema.get("items"), list) and "prefixItems" not in schema:
+        schema["prefixItems"] = schema.pop("items") or [{}]
+        if "additionalItems" in schema:
+            schema["items"] = schema.pop("additionalItems")
+    for exclusive, bound in _BOUNDS.items():
+        if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
+            schema[exclusive] = schema.pop(bound)
 
 
 def portable(schema: Json) -> Json:
@@ -90,6 +106,20 @@ def inline_refs(root: Json) -> Json:
         return expand({k: v for k, v in root.items() if k not in DEFINITIONS}, ())
     except OverflowError:
         return root
+
+
+def with_plain_keys(root: Json) -> Json:
+    """The same schema, with each oddly named property written as a pattern that only it matches."""
+    if all(map(_PLAIN_KEY, root.get("properties", ()))):
+        return root
+    plain, patterns = {}, dict(root.get("patternProperties", {}))
+    for name, form in root["properties"].items():
+        if _PLAIN_KEY(name):
+            plain[name] = form
+        else:
+            patterns["^" + _PATTERN_SYNTAX.sub(r"\\\g<0>", name) + "$"] = form
+    moved = root | {"properties": plain, "patternProperties": patterns}
+    return _portable_node(moved, moved)
 
 
 def _target(ref: str, root: Json) -> Json | None:

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from msgspec import Struct
 
-from respgate.core.conversation import Json, Message, Notices, Request, State
+from respgate.core.conversation import Json, Message, Notices, Request, State, Tool
 from respgate.core.errors import GatewayError, Kind
 from respgate.core.events import Event
 from respgate.core.model import Auth, Facts, Model, Provider
@@ -16,6 +16,9 @@ from respgate.providers import refusals
 
 F = TypeVar("F", bound=Facts)
 T = TypeVar("T")
+
+# The reply that stands between tool results and the user's words, where those may not meet.
+ACKNOWLEDGEMENT = "I have the tool results."
 
 
 class HttpRequest(Struct, frozen=True):
@@ -95,6 +98,16 @@ def cache_points(messages: tuple[Message, ...]) -> tuple[int, ...]:
 def present(**fields: Any) -> Json:
     """The fields that have a value. Several providers refuse nulls."""
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def declaration(tool: Tool, **schema: Json) -> Json:
+    """A function as most formats declare it. Each has its own name for the `schema`."""
+    described = {"description": tool.description} if tool.description else {}
+    return {"name": tool.name, **described, **schema, **({"strict": True} if tool.strict else {})}
+
+
+def window_full() -> GatewayError:
+    return GatewayError(Kind.OVERFLOW, "The model's context window is full.")
 
 
 def broken_reply(reason: str) -> GatewayError:

@@ -16,7 +16,7 @@ _CORRECTIONS = (
     (
         Kind.REFUSED,
         r"exceed context limit|too m(any|uch) (images|media|documents|total text bytes)"
-        r"|many-image requests|maximum of \d+ pdf pages",
+        r"|maximum of \d+ pdf pages",
         Kind.OVERFLOW,
     ),
     (Kind.THROTTLED, r"tokens per day", Kind.QUOTA),

@@ -1,48 +1,148 @@
 """What a refusal teaches about a model whose facts we had wrong.
 
-Codex would send the refused parameter or image again on every turn, and the thread would end.
+Codex would send the refused parameter, tool or image again on every turn, and the thread would
+end. A lesson is kept only if the request then passes.
 """
 
 import re
+from collections.abc import Callable
+from typing import NamedTuple
 
 from respgate.core.conversation import Image, Json, Request, Result
 from respgate.core.errors import GatewayError, Kind
+from respgate.core.fit import nearest_effort
 from respgate.core.model import Facts
 
-_DENIAL = r"not support|n't support|unsupported|unrecognized|unknown|not permitted|no endpoints"
+_DENIAL = (
+    r"not support|n't support|unsupported|unrecognized|unknown|no endpoints|unavailable"
+    r"|not (permitted|allowed|enabled|available)"
+)
+_SCHEMA_LIMIT = (
+    r"invalid json schema|compiled grammar|schema is too complex|too many states|xgrammar"
+    r"|object with no properties"
+)
+_TOO_MANY_IMAGES = (
+    r"too many images|number of images|image count|at most \d+ image|\d+ images, exceeding"
+)
+_OUTPUT_LIMIT = (
+    r"max_?(completion_|output_?)?tokens.{0,80}(maximum allowed|valid range|less than or equal"
+    r"|supports at most)|maximum tokens you requested exceeds"
+)
+_CLAUDE_LARGE_IMAGES = 20  # In one request, if any is over 2,000 pixels on a side.
+_LEAST_LIMIT = 1_000  # A smaller number in a refusal is something else.
+
+
+def _denied(subject: str) -> str:
+    return rf"(?s)^(?=.*({_DENIAL})).*({subject})"
+
+
 _BLIND = (
-    r"image.inputs?\b|support (images|vision|multimodal)|not a multimodal|variant .?image_url"
-    r"|image_url is only supported"
+    _denied(r"image.inputs?\b|image content")
+    + r"|support (images|vision|multimodal)|not a multimodal|variant .?image_url"
+    + r"|image_url is only supported|required for image input|content.{0,12} must be a string"
+)
+
+
+class _Rule(NamedTuple):
+    fact: str  # A rule is passed over for a wire format that lacks its fact.
+    value: object
+    pattern: str
+    applies: Callable[[Request], object] = lambda request: True
+
+
+_RULES = (
+    _Rule("cache_marks", False, r"cache_control"),
+    _Rule("plain_keys", True, r"property keys should match"),
+    _Rule("summaries", False, r"reasoning\.summary|reasoning summaries", lambda r: r.summary),
+    _Rule("verbosity", False, _denied(r"verbosity"), lambda r: r.verbosity),
+    _Rule("phases", False, _denied(r"\.phase\b")),
+    _Rule("usage_option", False, _denied(r"stream_options")),
+    _Rule("limit_field", "max_completion_tokens", r"use .max_completion_tokens. instead"),
+    _Rule("replays_reasoning", False, _denied(r"reasoningcontent")),
+    _Rule(
+        "tool_choices",
+        (),
+        _denied(r"tool_?choice"),
+        lambda r: r.tool_choice.mode != "auto" or r.output,  # Output may go through a forced call.
+    ),
+    _Rule("search", "none", _denied(r"web.search|web_access|google_?search"), lambda r: r.search),
+    _Rule(
+        "own_tools",
+        (),
+        r"(invalid value:|tool( type)?:?) .(custom|namespace|tool_search)\b",
+        lambda r: r.tools,
+    ),
+    _Rule(
+        "sampling",
+        False,
+        _denied(r"temperature|top_p"),
+        lambda r: (r.temperature, r.top_p) != (None, None),
+    ),
+    _Rule(
+        "structured",
+        "none",
+        _denied(r"response_format|json_schema|output_config\.format") + f"|{_SCHEMA_LIMIT}",
+        lambda r: r.output,
+    ),
+    _Rule(
+        "strict_tools",
+        False,
+        _denied(r"\bstrict\b") + f"|{_SCHEMA_LIMIT}",
+        lambda r: any(tool.strict for tool in r.tools),
+    ),
 )
 
 
 def from_refusal(error: GatewayError, request: Request, facts: Facts) -> Json:
     """A correction that changes the request, or nothing."""
     text = error.message.lower()
-    if error.kind not in (Kind.REFUSED, Kind.UNKNOWN_MODEL):
+    # llama.cpp and Ollama refuse an image with status 500.
+    if error.kind not in (Kind.REFUSED, Kind.UNKNOWN_MODEL, Kind.UPSTREAM):
         return {}
-    if re.search(_BLIND, text) and facts.images and _has_image(request):
-        return {"images": False}
-    if "cache_control" in text and getattr(facts, "cache_marks", False):
-        return {"cache_marks": False}
-    if not re.search(_DENIAL, text):
+    if lesson := _on_images(text, request, facts):
+        return lesson
+    # OpenAI's words for the client's own mistake, which must not cost other clients a feature.
+    if error.kind is Kind.UPSTREAM or "invalid schema for" in text:
         return {}
-    if re.search(r"tool_?choice", text) and facts.tool_choices:
-        # Structured output may be asked for through a forced call.
-        return {"tool_choices": ()} if request.tool_choice.mode != "auto" or request.output else {}
-    if re.search(r"temperature|top_p", text) and facts.sampling:
-        return {"sampling": False} if (request.temperature, request.top_p) != (None, None) else {}
-    if re.search(r"reasoning.effort|support thinking", text) and facts.efforts and request.effort:
+    for fact, value, pattern, applies in _RULES:
+        if getattr(facts, fact, value) != value and re.search(pattern, text) and applies(request):
+            return {fact: value}
+    return _on_effort(text, request, facts) or _on_limit(text, facts)
+
+
+def _on_images(text: str, request: Request, facts: Facts) -> Json:
+    parts = [part for message in request.messages for part in message.parts]
+    parts += [inner for part in parts if isinstance(part, Result) for inner in part.content]
+    count = sum(isinstance(part, Image) for part in parts)
+    if not count or not facts.images:
+        return {}
+    sent = min(count, facts.max_images or count)
+    if "many-image requests" in text and sent > _CLAUDE_LARGE_IMAGES:
+        return {"max_images": _CLAUDE_LARGE_IMAGES}
+    if re.search(_TOO_MANY_IMAGES, text):
+        most = max((number for number in _numbers(text) if number < sent), default=0)
+        return {"max_images": most} if most else {}
+    return {"images": False} if re.search(_BLIND, text) else {}
+
+
+def _on_effort(text: str, request: Request, facts: Facts) -> Json:
+    sent = nearest_effort(request.effort, facts.efforts)
+    others = tuple(effort for effort in facts.efforts if effort != sent)
+    if sent == "none" and "reasoning is mandatory" in text:
+        return {"efforts": others}
+    if sent and re.search(_denied(r"effort|support thinking|thinking.?level"), text):
         # A server that refuses one level names it; one that has no levels does not.
-        others = tuple(effort for effort in facts.efforts if effort != request.effort)
-        names_level = re.search(rf"\b{re.escape(request.effort)}\b", text)
-        return {"efforts": others if names_level and others != facts.efforts else ()}
-    if "response_format" in text and facts.structured != "none" and request.output:
-        return {"structured": "none"}
+        return {"efforts": others if re.search(rf"\b{sent}\b", text) else ()}
     return {}
 
 
-def _has_image(request: Request) -> bool:
-    parts = [part for message in request.messages for part in message.parts]
-    parts += [inner for part in parts if isinstance(part, Result) for inner in part.content]
-    return any(isinstance(part, Image) for part in parts)
+def _on_limit(text: str, facts: Facts) -> Json:
+    if not re.search(_OUTPUT_LIMIT, text):
+        return {}
+    limit = min((size for size in _numbers(text) if size >= _LEAST_LIMIT), default=None)
+    return {"max_output": limit} if limit and limit != facts.max_output else {}
+
+
+def _numbers(text: str) -> list[int]:
+    """Those that stand alone, and not in a model's name."""
+    return [int(number) for number in re.findall(r"(?<![\w.-])\d{1,9}(?![\w-])", text)]

@@ -13,6 +13,7 @@ import msgspec
 from respgate.core.errors import GatewayError, Kind
 
 _MESSAGE_CHARS = 2_000
+_PARAM = re.compile(r"[\w.\[\]]{1,100}").fullmatch  # OpenAI names what it refuses only there.
 
 # Matched against the error's codes and message, in order, before its status is looked at.
 _PATTERNS = {
@@ -25,9 +26,13 @@ _PATTERNS = {
     r"|exceeds? the (available )?context|maximum (context|prompt) length|(prompt|input) is too long"
     r"|exceeds the maximum number of tokens|input tokens exceeded|exceeded model token limit"
     r"|reduce the length of the messages|exceeded max context length|request_too_large"
-    r"|prompt exceeds max length|greater than the context length",
+    r"|prompt exceeds max length|greater than the context length"
+    r"|longer than the maximum model length|context size has been exceeded"
+    r"|request payload size exceeds",
     Kind.STALE_STATE: r"invalid_encrypted_content|bound to a different conversation"
-    r"|(invalid|corrupted) .{0,10}signature|thought.signature|thinking.{0,60}cannot be modified",
+    r"|(invalid|corrupted) .{0,10}signature|thought.signature|thinking.{0,60}cannot be modified"
+    r"|provided without its required|item with id .{0,100} not found|could not decrypt"
+    r"|\breasoning(_content|_details)?['`:] .{0,20}(is unsupported|not permitted)",
     Kind.PROVIDER_AUTH: r"api_key_invalid|invalid_api_key|authentication_error|permission_error",
     Kind.UNKNOWN_MODEL: r"model_not_found|model identifier is invalid|not a valid model",
     Kind.FILTERED: r"\[content_filter\]|content_policy_violation",
@@ -99,6 +104,8 @@ def _read(payload: Any) -> tuple[str, list[str | int]]:
             codes += [str(d["reason"]) for d in details if isinstance(d, dict) and "reason" in d]
         if isinstance(place := payload.get("loc"), list):
             message = ".".join(map(str, place)) + ": "
+        elif isinstance(place := payload.get("param"), str) and _PARAM(place):
+            message = "" if place in str(payload.get("message")) else f"{place}: "
         metadata = payload.get("metadata")  # OpenRouter wraps the vendor's own error.
         if isinstance(metadata, dict) and isinstance(raw := metadata.get("raw"), str):
             payload = raw

@@ -3,13 +3,9 @@
 import msgspec
 from msgspec import Raw
 
-from respgate.core.conversation import EFFORTS, Json
+from respgate.core.conversation import EFFORTS, SUMMARIES, VERBOSITIES, Json
 from respgate.core.usage import Usage
 from respgate.responses.request import Params, Reasoning, TextOptions
-
-# Other values are tolerated in a request, but would make a response invalid.
-_SUMMARIES = ("auto", "concise", "detailed")
-_VERBOSITIES = ("low", "medium", "high")
 
 
 def envelope(params: Params, response_id: str, created_at: int, tools: Raw) -> Json:
@@ -31,9 +27,10 @@ def envelope(params: Params, response_id: str, created_at: int, tools: Raw) -> J
         "tools": tools,
         "tool_choice": _tool_choice(params.tool_choice),
         "parallel_tool_calls": params.parallel_tool_calls is not False,
+        # Other values are tolerated in a request, but would make a response invalid.
         "reasoning": {
             "effort": reasoning.effort if reasoning.effort in EFFORTS else None,
-            "summary": reasoning.summary if reasoning.summary in _SUMMARIES else None,
+            "summary": reasoning.summary if reasoning.summary in SUMMARIES else None,
         },
         "text": _text(params.text or TextOptions()),
         "temperature": 1.0 if params.temperature is None else params.temperature,
@@ -85,6 +82,6 @@ def _text(options: TextOptions) -> Json:
     text: Json = {"format": {"type": wanted.type if wanted else "text"}}
     if wanted and wanted.type == "json_schema":
         text["format"] = msgspec.structs.asdict(wanted) | {"strict": bool(wanted.strict)}
-    if options.verbosity in _VERBOSITIES:
+    if options.verbosity in VERBOSITIES:
         text["verbosity"] = options.verbosity
     return text

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import msgspec
 
-from respgate.core.conversation import Json, Source, Tool
+from respgate.core.conversation import PHASES, Json, Source, Tool
 from respgate.responses import arguments, ids, patch
 
 Events = list[Json]
@@ -67,7 +67,7 @@ class MessageItem(OutputItem):
     def __init__(self, response_id: str, index: int, phase: str | None) -> None:
         super().__init__(response_id, index)
         # Codex silently drops a message whose phase it does not know.
-        self._phase = {"phase": phase} if phase in ("commentary", "final_answer") else {}
+        self._phase = {"phase": phase} if phase in PHASES else {}
         self._annotations: list[Json] = []
 
     def opening(self) -> Events:

@@ -15,7 +15,7 @@ def checked(raw: Json, owner: str, param: str) -> Json:
         raise invalid(f"{owner} is nested over {limits.SCHEMA_DEPTH} levels deep.", param)
     tidied = schema.tidy(raw)
     try:
-        jsonschema_rs.meta.validate(_as_newest_draft(tidied))
+        jsonschema_rs.meta.validate(tidied)
     except jsonschema_rs.ValidationError as error:
         place = ".".join(map(str, error.instance_path))
         message = f"{owner} is not valid JSON Schema at `{place}`: {error.message[:200]}."
@@ -24,18 +24,6 @@ def checked(raw: Json, owner: str, param: str) -> Json:
     if "object" not in ([kind] if isinstance(kind, str) else kind):
         raise invalid(f"{owner} must describe an object, not {kind}.", f"{param}.type")
     return tidied
-
-
-def _as_newest_draft(node: Json) -> Json:
-    """Clients use every draft, and the older ones write a few keywords in other ways."""
-    node = schema.map_children(node, _as_newest_draft)
-    node.pop("$id", None)
-    if isinstance(node.get("items"), list) and "prefixItems" not in node:
-        node["prefixItems"] = node.pop("items") or [{}]
-    for bound in ("exclusiveMinimum", "exclusiveMaximum"):
-        if isinstance(node.get(bound), bool):
-            del node[bound]
-    return node
 
 
 def _is_deeper(value: Any, levels: int) -> bool:

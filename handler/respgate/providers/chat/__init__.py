@@ -4,7 +4,7 @@ from respgate.core.conversation import Json, Notices, Request
 from respgate.core.model import Model, Provider
 from respgate.providers.adapter import Adapter, Decoder, Fetch, HttpRequest
 from respgate.providers.chat.decode import ChatDecoder
-from respgate.providers.chat.encode import encode
+from respgate.providers.chat.encode import cache_key, encode
 from respgate.providers.chat.facts import ChatFacts
 from respgate.providers.listing import list_compatible
 
@@ -13,7 +13,9 @@ class ChatAdapter(Adapter[ChatFacts]):
     facts_type = ChatFacts
 
     def encode(self, request: Request, model: Model[ChatFacts], notices: Notices) -> HttpRequest:
-        return HttpRequest(f"{model.provider.base_url}/chat/completions", encode(request, model))
+        url, header = f"{model.provider.base_url}/chat/completions", model.facts.cache_key_header
+        headers = {header: cache_key(request)} if header else {}
+        return HttpRequest(url, encode(request, model), headers)
 
     def decoder(self, request: Request, model: Model[ChatFacts], sent: HttpRequest) -> Decoder:
         return ChatDecoder(model.facts)

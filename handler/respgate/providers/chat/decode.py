@@ -6,7 +6,6 @@ from typing import Literal
 import msgspec
 
 from respgate.core.conversation import Json
-from respgate.core.errors import GatewayError, Kind
 from respgate.core.events import (
     CallDelta,
     CallStart,
@@ -19,7 +18,7 @@ from respgate.core.events import (
     TextDelta,
 )
 from respgate.providers import refusals
-from respgate.providers.adapter import Decoder, broken_reply
+from respgate.providers.adapter import Decoder, broken_reply, window_full
 from respgate.providers.chat.facts import ChatFacts
 from respgate.providers.chat.reasoning import Reasoning, merge_details
 from respgate.providers.chat.wire import CallPiece, Chunk, Citation, Counts, Delta
@@ -113,7 +112,7 @@ class ChatDecoder(Decoder):
 
     def _stop(self, reason: str) -> None:
         if reason == "model_context_window_exceeded":
-            raise GatewayError(Kind.OVERFLOW, "The model's context window is full.")
+            raise window_full()
         if reason in _FAILURES:
             raise broken_reply(f"it finished with {reason}")
         if self._finish_reason not in _STOPS:  # A later "stop" does not undo a cut.

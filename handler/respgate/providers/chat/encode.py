@@ -1,5 +1,6 @@
 """A neutral request as a Chat Completions body."""
 
+import hashlib
 from typing import Any
 
 from respgate.core.conversation import (
@@ -14,16 +15,21 @@ from respgate.core.conversation import (
     Result,
     State,
     Text,
-    Tool,
     text_of,
 )
 from respgate.core.model import Model
-from respgate.providers.adapter import cache_points, present, read_state
+from respgate.providers.adapter import (
+    ACKNOWLEDGEMENT,
+    cache_points,
+    declaration,
+    present,
+    read_state,
+)
 from respgate.providers.chat.facts import ChatFacts
 from respgate.providers.chat.reasoning import Reasoning, merge_details
 
 _NO_REASONING = "(No reasoning was recorded for this step.)"
-_ACKNOWLEDGE = {"role": "assistant", "content": "I have the tool results."}
+_ACKNOWLEDGE = {"role": "assistant", "content": ACKNOWLEDGEMENT}
 
 
 def encode(request: Request, model: Model[ChatFacts]) -> Json:
@@ -31,7 +37,8 @@ def encode(request: Request, model: Model[ChatFacts]) -> Json:
     body: Json = {"model": model.name, "messages": _messages(request, facts), "stream": True}
     if facts.usage_option:
         body["stream_options"] = {"include_usage": True}
-    tools = [function_tool(tool) for tool in request.tools]
+    functions = (declaration(tool, parameters=tool.parameters) for tool in request.tools)
+    tools: list[Json] = [{"type": "function", "function": function} for function in functions]
     if request.search:
         tools.append({"type": facts.search_tool})
     if tools:
@@ -43,22 +50,20 @@ def encode(request: Request, model: Model[ChatFacts]) -> Json:
         body["tool_choice"] = choice.mode
     if request.tools and not request.parallel_calls:
         body["parallel_tool_calls"] = False
-    if limit := request.max_output or (facts.max_output if facts.always_limit else None):
-        body[facts.limit_field] = limit
+    if limit := request.max_output or facts.default_limit:
+        body[facts.limit_field] = min(limit, facts.max_output or limit)
+    if facts.cache_key_field:
+        body[facts.cache_key_field] = cache_key(request)
     if request.output:
         body["response_format"] = _response_format(request.output)
     body |= present(temperature=request.temperature, top_p=request.top_p)
     return body | facts.extra_body | _effort(request.effort, facts)
 
 
-def function_tool(tool: Tool) -> Json:
-    function = present(
-        name=tool.name,
-        description=tool.description or None,
-        parameters=tool.parameters,
-        strict=tool.strict or None,
-    )
-    return {"type": "function", "function": function}
+def cache_key(request: Request) -> str:
+    """The same for all of a thread, and fit for a header."""
+    seed = request.cache_key or request.system + text_of(request.messages[0].parts)
+    return hashlib.sha256(seed.encode()).hexdigest()[:32]
 
 
 def _effort(effort: str | None, facts: ChatFacts) -> Json:

@@ -6,8 +6,9 @@ from respgate.core.model import Facts
 
 class ChatFacts(Facts, frozen=True, kw_only=True):
     limit_field: str = "max_tokens"
-    # Send the model's output limit when the client gives none, as the server's default is small.
-    always_limit: bool = False
+    # Sent when the client gives no limit, where the server's own default is small. Servers count
+    # it against the window, so keep it under the tenth that Codex leaves free.
+    default_limit: int | None = None
     usage_option: bool = True  # Usage must be asked for with `stream_options`.
     effort_field: str = "reasoning_effort"  # Dots nest it; empty leaves it out.
     thinking_on: Json = {}  # Added to the body with any effort but none.
@@ -16,6 +17,9 @@ class ChatFacts(Facts, frozen=True, kw_only=True):
     needs_reasoning: bool = False
     think_tags: bool = True  # A reply that opens with <think> is reasoning up to </think>.
     cache_marks: bool = False
+    # Where it takes the key that leads a thread's requests to the same cache.
+    cache_key_field: str = ""
+    cache_key_header: str = ""
     user_after_tool: bool = True  # A user message may directly follow a tool result.
     search_tool: str = ""  # The type of its web search tool.
     extra_body: Json = {}

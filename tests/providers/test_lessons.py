@@ -1,0 +1,136 @@
+"""Refusals that would come on every turn. Their words are as users have reported them."""
+
+import json
+
+import pytest
+
+from respgate.core.conversation import Image, Message, OutputFormat, Request, Tool, WebSearch
+from respgate.core.errors import Kind
+from respgate.providers import lessons, refusals
+from tests.fakes import Call, Reply, Status
+from tests.providers.offline import LS, PNG, Offline
+from tests.providers.thread import IMAGE, TOOL, Thread
+
+EVERYTHING = Request(
+    messages=(Message("user", (Image(PNG),) * 30),),
+    tools=(Tool("ls", "", LS.parameters, LS.source, strict=True),),
+    search=WebSearch(live=False),
+    output=OutputFormat(LS.parameters),
+    effort="max",
+    summary="auto",
+    verbosity="low",
+)
+FACTS = {"efforts": ["low", "high", "xhigh"], "search": "cached", "max_output": 128_000}
+OPENAI = {"own_tools": ["custom"], "verbosity": True, "phases": True}
+
+
+def refusal(message, status=400, **fields):
+    body = json.dumps({"error": {"message": message, **fields}}).encode()
+    return refusals.from_response(status, {}, body)
+
+
+def learned(wire_format, error):
+    facts = Offline(wire_format, **FACTS, **OPENAI).model.facts
+    return lessons.from_refusal(error, EVERYTHING, facts)
+
+
+@pytest.mark.parametrize(
+    ("message", "lesson"),
+    [
+        ("messages[3].content must be a string", {"images": False}),
+        ("Image inputs are not supported by this model.", {"images": False}),
+        ("Invalid image input: it cannot be decoded.", {}),
+        ("At most 5 image(s) may be provided in one request.", {"max_images": 5}),
+        ("Too many images: 30 provided, but llama-4-scout supports 3.", {"max_images": 3}),
+        ("Total number of images exceeds the maximum allowed of 8.", {"max_images": 8}),
+        ("exceed max allowed size for many-image requests: 2000 pixels", {"max_images": 20}),
+        ("reasoning_effort is not enabled for this model", {"efforts": ()}),
+        ("Model grok-4 does not support parameter reasoningEffort.", {"efforts": ()}),
+        ("This model does not support effort level 'xhigh'.", {"efforts": ("low", "high")}),
+        ("Thinking level XHIGH is not supported for this model.", {"efforts": ("low", "high")}),
+        ("max_tokens: 128000 > 64000, which is the maximum allowed", {"max_output": 64_000}),
+        ("Invalid max_tokens, the valid range of max_tokens is [1, 8192]", {"max_output": 8192}),
+        ("The maximum tokens you requested exceeds the limit of 8192.", {"max_output": 8192}),
+        ("Use 'max_completion_tokens' instead.", {"limit_field": "max_completion_tokens"}),
+        ("Unrecognized request argument supplied: stream_options", {"usage_option": False}),
+        ("Web search is not enabled for this organization.", {"search": "none"}),
+        ("This response_format type is unavailable now", {"structured": "none"}),
+        ("The compiled grammar is too large.", {"structured": "none"}),
+        ("tools.0.function.strict: Extra inputs are not permitted", {"strict_tools": False}),
+        ("Invalid schema for response_format 'a': 'oneOf' is not permitted.", {}),
+        ("Something else is not supported.", {}),
+    ],
+)
+def test_what_a_refusal_teaches(message, lesson):
+    assert learned("chat", refusal(message)) == lesson
+
+
+@pytest.mark.parametrize(
+    ("message", "param", "lesson"),
+    [
+        ("Your organization must be verified.", "reasoning.summary", {"summaries": False}),
+        ("Unsupported value: 'xhigh'.", "reasoning.effort", {"efforts": ("low", "high")}),
+        ("Unsupported value: 'low'.", "text.verbosity", {"verbosity": False}),
+        ("Unknown parameter: 'input[2].phase'.", "input[2].phase", {"phases": False}),
+        ("Invalid value: 'namespace'.", "tools[3].type", {"own_tools": ()}),
+        ("Unknown parameter.", "tools[9].external_web_access", {"search": "none"}),
+    ],
+)
+def test_openai_names_the_parameter_apart_from_the_message(message, param, lesson):
+    assert learned("responses", refusal(message, param=param)) == lesson
+
+
+def test_a_server_error_teaches_only_about_images():
+    assert learned("chat", refusal("image input is not supported", 500)) == {"images": False}
+    assert learned("chat", refusal("reasoning_effort is not supported", 500)) == {}
+
+
+@pytest.mark.parametrize(
+    ("message", "status", "kind"),
+    [
+        ("Request payload size exceeds the limit: 20971520 bytes.", 400, Kind.OVERFLOW),
+        ("The prompt is longer than the maximum model length of 8192.", 400, Kind.OVERFLOW),
+        ("Context size has been exceeded.", 500, Kind.OVERFLOW),
+        ("Item 'rs_1' was provided without its required following item.", 400, Kind.STALE_STATE),
+        ("Item with id 'ws_1' not found.", 404, Kind.STALE_STATE),
+        ("'messages.2': property 'reasoning_content' is unsupported", 400, Kind.STALE_STATE),
+        ("property 'reasoning_effort' is unsupported", 400, Kind.REFUSED),
+    ],
+)
+def test_refusals_that_compacting_or_forgetting_cures(message, status, kind):
+    assert refusal(message, status).kind is kind
+
+
+def test_a_thread_outgrows_a_limit_on_images_and_keeps_the_latest(upstream, serve):
+    server, refused = upstream("vllm"), Status(400, "At most 4 image(s) may be provided.")
+    server.fake.respond = lambda seen: refused if seen.images > 4 else "Seen."
+    thread = Thread(serve(server))
+
+    assert {thread.say([IMAGE]).output_text for _ in range(8)} == {"Seen."}
+
+    assert [seen.images for seen in server.fake.requests] == [1, 2, 3, 4, 5, 3, 4, 3, 4]
+    before, after = (seen.body["messages"] for seen in server.fake.requests[-2:])
+    assert after[: len(before)] == before
+    assert after[-1]["content"][0]["type"] == "image_url"
+
+
+@pytest.mark.parametrize("name", ["messages", "bedrock-claude"])
+def test_claude_calls_a_tool_with_an_odd_parameter_name(name, upstream, serve):
+    claude = upstream(name)
+    parameters = {"type": "object", "properties": {"$top": {"type": "integer"}}}
+    thread = Thread(serve(claude), tools=[TOOL | {"parameters": parameters}])
+
+    response = thread.step(claude, Reply("", "Hm.", [Call("ls", {"$top": 5})]))
+    thread.step(claude, "Done.")
+
+    assert json.loads(response.output[-1].arguments) == {"$top": 5}
+    assert len(claude.fake.refusals) == 1
+
+
+def test_deepseek_gets_no_strict_tool(upstream, serve, turn_logs):
+    deepseek = upstream("deepseek")
+
+    serve(deepseek).stream(tools=[TOOL | {"strict": True}])
+
+    assert b"strict" not in deepseek.fake.requests[0].raw
+    assert turn_logs()[0]["notices"] == ["the tool ls was sent as not strict"]
