@@ -154,7 +154,8 @@ class ChatFake(OpenAIStyleFake):
         chain = claude.reply_chain(self.signer, seen)
         if is_claude and reply.thinks:
             yield {"reasoning_details": [text | {"signature": chain.sign(reply.reasoning)}]}
-        if reply.redacted or (reply.thinks and not is_claude):
+        signs_calls = reply.calls and "gemini" in seen.model
+        if reply.redacted or signs_calls or (reply.thinks and not is_claude):
             data = chain.sign(None) if is_claude else self.signer.sign(seen.model)
             sealed = {"type": "reasoning.encrypted", "data": data, "index": int(reply.thinks)}
             yield {"reasoning_details": [sealed | form]}

@@ -262,7 +262,13 @@ class ChatRequest:
         details = message.get("reasoning_details", ())
         if text and not details:
             self.seen.add_state(text, text)
+        need(
+            details or "tool_calls" not in message or not re.search(r"gemini-[3-9]", self.model),
+            f"{where}: Function call is missing a thought_signature in functionCall parts.",
+        )
         for detail in details:
+            if "gemini" in self.model and detail.get("data") == "skip_thought_signature_validator":
+                continue
             need(detail["type"] in DETAIL_STATE, f"{where}: unknown reasoning detail type")
             state = detail.get(DETAIL_STATE[detail["type"]]) or ""
             if self.claude:

@@ -58,6 +58,7 @@ def learned(wire_format, error):
         ("The compiled grammar is too large.", {"structured": "none"}),
         ("tools.0.function.strict: Extra inputs are not permitted", {"strict_tools": False}),
         ("Invalid schema for response_format 'a': 'oneOf' is not permitted.", {}),
+        ("parameters is not a valid moonshot flavored json schema", {"flat_schemas": True}),
         ("Something else is not supported.", {}),
     ],
 )

@@ -4,6 +4,7 @@ from itertools import permutations
 
 import pytest
 
+from respgate.providers.gemini.encode import UNSIGNED
 from tests.fakes import Call, Reply, Status, Usage
 from tests.harness.upstreams import DIALECTS, FORMATS
 from tests.providers.pipeline import TOOLS
@@ -178,14 +179,30 @@ def test_claude_behind_another_router_is_cached_unless_the_router_refuses_marks(
     assert marked == [True, True, False, False]
 
 
-def test_a_default_limit_is_generous_and_fits_the_tenth_that_codex_leaves_free(upstream, serve):
-    deepseek = upstream("deepseek")
-    gateway = serve(deepseek)
+@pytest.mark.parametrize(("name", "window"), [("deepseek", 1_000_000), ("groq", 131_072)])
+def test_a_default_limit_nearly_fills_the_tenth_that_codex_leaves(name, window, upstream, serve):
+    provider = upstream(name, window=window)
 
-    gateway.stream()
+    serve(provider).stream()
 
-    window = gateway.openai.models.retrieve(deepseek.model).context_window
-    assert 64_000 < deepseek.fake.requests[0].body["max_tokens"] < window // 10
+    body = provider.fake.requests[0].body
+    assert window // 12 < (body.get("max_tokens") or body["max_completion_tokens"]) < window // 10
+
+
+def test_gemini_behind_openrouter_gets_a_stand_in_for_another_models_signature(upstream, serve):
+    claude, router = upstream("messages"), upstream("chat", model="google/gemini-3.5-flash")
+    thread = start(serve(claude, router))
+    thread.step(claude, Reply(calls=[LOOK, LOOK]))
+
+    thread.step(router, Reply("", "Mine.", [LOOK]))
+    thread.step(router, "Done.")
+
+    messages = router.fake.requests[-1].body["messages"]
+    foreign, own = (message for message in messages if message["role"] == "assistant")
+    [detail] = foreign["reasoning_details"]
+    assert (detail["id"], detail["data"]) == (foreign["tool_calls"][0]["id"], UNSIGNED)
+    assert UNSIGNED not in str(own)
+    assert not router.fake.refusals
 
 
 @pytest.mark.parametrize(

@@ -123,6 +123,22 @@ def test_recursive_and_exploding_references_are_not_written_out():
         assert schema.inline_refs(given_schema) == given_schema
 
 
+def test_a_flattened_schema_has_no_type_beside_a_union():
+    given = holding(
+        a={"$ref": "#/properties/text", "type": "string", "description": "Own."},
+        b={"type": "string", "description": "B.", "anyOf": [{"minLength": 3}, {"const": ""}]},
+        c=holding(x=TEXT) | {"anyOf": [{"required": ["x"]}, {"maxProperties": 0}]},
+        text=TEXT | {"description": "Shared.", "minLength": 1},
+    )
+
+    assert schema.flattened(sent(given)) == holding(
+        a=TEXT | {"description": "Own.", "minLength": 1},
+        b={"description": "B.", "anyOf": [TEXT | {"minLength": 3}, TEXT | {"const": ""}]},
+        c=holding(x=TEXT),
+        text=given["properties"]["text"],
+    )
+
+
 @settings(max_examples=40)
 @given(schemas, st.lists(instances, min_size=3, max_size=6))
 def test_a_portable_schema_is_plain_and_allows_all_that_was_allowed(raw, candidates):
@@ -130,13 +146,16 @@ def test_a_portable_schema_is_plain_and_allows_all_that_was_allowed(raw, candida
     untouched = copy.deepcopy(tidied)
 
     portable = schema.portable(tidied)
+    flat = schema.flattened(portable)
 
     assert tidied == untouched
     assert schema.portable(portable) == portable
     assert portable["type"] == "object"
     assert not portable.keys() & {*schema.UNIONS, "$ref"}
     assert all(len(node) == 1 for node in subschemas(portable) if "$ref" in node)
+    assert not any("type" in node for node in subschemas(flat) if "anyOf" in node)
     Draft202012Validator.check_schema(portable)
     if "missing" not in str(raw) and not raw.keys() & {"anyOf", "oneOf"}:
         for candidate in filter(Draft202012Validator(tidied).is_valid, candidates):
             Draft202012Validator(portable).validate(candidate)
+            Draft202012Validator(flat).validate(candidate)

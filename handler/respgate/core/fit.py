@@ -76,10 +76,13 @@ def _fit_schemas(request: Request, facts: Facts, notices: Notices) -> Request:
     if not facts.strict_tools and (strict := [tool.name for tool in tools if tool.strict]):
         notices.update(f"the tool {name} was sent as not strict" for name in strict)
         tools = tuple(replace(tool, strict=False) for tool in tools)
-    if facts.inline_refs:
-        tools = tuple(replace(t, parameters=schema.inline_refs(t.parameters)) for t in tools)
-    if facts.plain_keys:
-        tools = tuple(replace(t, parameters=schema.with_plain_keys(t.parameters)) for t in tools)
+    for needed, rewrite in (
+        (facts.inline_refs, schema.inline_refs),
+        (facts.flat_schemas, schema.flattened),
+        (facts.plain_keys, schema.with_plain_keys),
+    ):
+        if needed:
+            tools = tuple(replace(tool, parameters=rewrite(tool.parameters)) for tool in tools)
     return request if tools is request.tools else replace(request, tools=tools)
 
 

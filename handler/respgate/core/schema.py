@@ -122,6 +122,27 @@ def with_plain_keys(root: Json) -> Json:
     return _portable_node(moved, moved)
 
 
+def flattened(root: Json) -> Json:
+    """A schema that allows at least as much, without references or limits beside an `anyOf`."""
+    return _bare_unions(inline_refs(root))
+
+
+def _bare_unions(schema: Json) -> Json:
+    schema = map_children(schema, _bare_unions)
+    if len(schema) == 1 or "anyOf" not in schema:
+        return schema
+    members = [member for member in schema.pop("anyOf") if isinstance(member, dict)]
+    if len(members) == 1 and not members[0].keys() & {"$ref", "anyOf"}:
+        return members[0] | schema
+    if not members or schema.keys() & {"properties", "items", "enum"}:
+        return schema  # Copied into every member, these could grow exponentially.
+    kind = {"type": schema["type"]} if "type" in schema else {}
+    members = [m if m.keys() & {"$ref", "anyOf"} else kind | m for m in members]
+    if "description" in schema and not any("description" in member for member in members):
+        return {"description": schema["description"], "anyOf": members}
+    return {"anyOf": members}
+
+
 def _target(ref: str, root: Json) -> Json | None:
     """Only a subschema counts: the other values in a schema have not been checked."""
     start, *path = unquote(ref).split("/")

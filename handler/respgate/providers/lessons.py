@@ -53,6 +53,7 @@ class _Rule(NamedTuple):
 _RULES = (
     _Rule("cache_marks", False, r"cache_control"),
     _Rule("plain_keys", True, r"property keys should match"),
+    _Rule("flat_schemas", True, r"moonshot flavored json schema"),
     _Rule("summaries", False, r"reasoning\.summary|reasoning summaries", lambda r: r.summary),
     _Rule("verbosity", False, _denied(r"verbosity"), lambda r: r.verbosity),
     _Rule("phases", False, _denied(r"\.phase\b")),

@@ -160,6 +160,8 @@ def _assistant(message: Message, facts: ChatFacts) -> Json:
         _restore(encoded, states)
     if facts.needs_reasoning:
         encoded.setdefault("reasoning_content", _NO_REASONING)
+    if calls and facts.unsigned_detail:
+        encoded.setdefault("reasoning_details", [facts.unsigned_detail | {"id": calls[0]["id"]}])
     return encoded
 
 

@@ -15,6 +15,8 @@ class ChatFacts(Facts, frozen=True, kw_only=True):
     thinking_off: Json | None = None  # Added to the body in place of effort none.
     # Every earlier reply must come with `reasoning_content`, even another model's.
     needs_reasoning: bool = False
+    # Stands in for the `reasoning_details` of a reply with calls, where the model made none.
+    unsigned_detail: Json = {}
     think_tags: bool = True  # A reply that opens with <think> is reasoning up to </think>.
     cache_marks: bool = False
     # Where it takes the key that leads a thread's requests to the same cache.
