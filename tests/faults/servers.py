@@ -82,20 +82,25 @@ def relay(client, port, first=b""):
                 (server if ready is client else client).sendall(data)
 
 
+def private_ca(folder):
+    """The path of a new CA's certificate, and a server context for 127.0.0.1 under it."""
+    new = "openssl req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1"
+    for options in (
+        "-subj /CN=ca -keyout ca.key -out ca -addext keyUsage=critical,keyCertSign",
+        "-subj /CN=leaf -keyout key -out cert -CA ca -CAkey ca.key "
+        "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE",
+    ):
+        subprocess.run(f"{new} {options}".split(), cwd=folder, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "cert", folder / "key")
+    return folder / "ca", context
+
+
 class Tls(Listener):
     """Puts TLS in front of a port, under a private CA whose certificate is in `ca`."""
 
     def __init__(self, port, folder):
-        self.ca, ca_key, cert, key = (folder / name for name in ("ca", "ca.key", "cert", "key"))
-        new = "openssl req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1"
-        for options in (
-            f"-subj /CN=ca -keyout {ca_key.name} -out ca -addext keyUsage=critical,keyCertSign",
-            f"-subj /CN=leaf -keyout key -out cert -CA ca -CAkey {ca_key.name} "
-            "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE",
-        ):
-            subprocess.run(f"{new} {options}".split(), cwd=folder, check=True, capture_output=True)
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(cert, key)
+        self.ca, context = private_ca(folder)
 
         def handle(connection):
             with context.wrap_socket(connection, server_side=True) as secure:

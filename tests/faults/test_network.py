@@ -45,8 +45,9 @@ def test_a_missing_ca_file_is_named(secure, serve, host, monkeypatch, tmp_path):
     assert "SSL_CERT_FILE does not" in serve(secure, host=host).post().json()["error"]["message"]
 
 
-def test_https_to_a_plain_port_is_a_clear_error(upstream, serve, host):
-    with Listener(lambda connection: connection.sendall(http(400))) as plain:
+@pytest.mark.parametrize("greeting", [http(400), b""])
+def test_https_to_a_plain_port_is_a_clear_error(upstream, serve, host, greeting):
+    with Listener(lambda connection: connection.sendall(greeting)) as plain:
         chat = upstream()
         env = moved(chat, f"https://127.0.0.1:{plain.port}")
         reply = serve(chat, env=env, host=host, toml=limits(retries=0)).post()

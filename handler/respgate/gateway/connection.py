@@ -1,17 +1,21 @@
 """One HTTP/1.1 connection to a provider. asyncio carries the bytes and httptools parses them."""
 
 import asyncio
+import ssl
 from collections.abc import Callable
 from typing import cast
 
 import httptools
 import httpx2
 
-_HEAD_BYTES = 2**17
+_HEAD_BYTES = 2**17  # The most that may arrive with none of the body in it.
 _UNREAD_BYTES = 2**18  # Past this, reading pauses until the turn has caught up.
 
 
 class Connection(asyncio.Protocol):
+    _socket: asyncio.Transport
+    _writer: asyncio.Transport  # The socket, or the TLS layer over it.
+
     def __init__(self, on_lost: Callable[["Connection"], None]) -> None:
         self.is_open = True
         self._on_lost = on_lost
@@ -28,15 +32,27 @@ class Connection(asyncio.Protocol):
 
     @property
     def is_reusable(self) -> bool:
-        is_idle = self._is_whole and not self._socket.get_write_buffer_size()
-        return self.is_open and self._keeps_alive and is_idle
+        if not (self.is_open and self._keeps_alive and self._is_whole):
+            return False
+        return not (self._socket.is_closing() or self._socket.get_write_buffer_size())
+
+    async def start_tls(self, context: ssl.SSLContext, host: str) -> None:
+        """Only writes go through the TLS layer, since it is no good for flow control.
+
+        It hides a request that is still unsent, and if it is paused when the provider closes,
+        uvloop's drops the end of the reply.
+        """
+        if self._socket.is_closing():
+            raise ConnectionResetError
+        secure = await self._loop.start_tls(self._socket, self, context, server_hostname=host)
+        self._writer = secure or self._socket  # With none, it has closed already.
 
     async def exchange(self, head: bytes, body: bytes) -> tuple[int, list[tuple[bytes, bytes]]]:
         """Sends a request, and gives the reply's status and headers."""
         self._take()
         self._status, self._is_whole = 0, False
         if self.is_open and not self._socket.is_closing():
-            self._socket.writelines((head, body) if body else (head,))
+            self._writer.writelines((head, body) if body else (head,))
         while not self._status:
             if not self.is_open:
                 raise httpx2.ReadError("The connection closed before the reply began.")
@@ -83,7 +99,7 @@ class Connection(asyncio.Protocol):
     # Called by asyncio.
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._socket = cast(asyncio.Transport, transport)
+        self._socket = self._writer = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
         self._unread += len(data)
@@ -91,12 +107,16 @@ class Connection(asyncio.Protocol):
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             self._is_broken = True
-        if self._is_broken or (self._unread > _HEAD_BYTES and not self._status):
+        if self._is_broken or (self._unread > _HEAD_BYTES and not self._pieces):
+            self._is_broken = True
             self.close()
-        elif self._unread > _UNREAD_BYTES and self._pieces and not self._is_paused:
+        elif self._unread > _UNREAD_BYTES and not self._is_paused:
             self._is_paused = True
             self._socket.pause_reading()
         self._wake()
+
+    def eof_received(self) -> None:
+        self.close()  # asyncio would first wait for the provider to read the rest of the request.
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.is_open = False

@@ -18,6 +18,7 @@ from respgate.gateway.connection import Connection
 
 Origin = tuple[str, str, int]
 _NEXT_ADDRESS_SECONDS = 0.25  # So that a network with broken IPv6 costs no more than this.
+_FREEZE_SECONDS = 1  # After a pause this long, Lambda may have frozen the process.
 
 
 class DirectTransport(httpx2.AsyncBaseTransport):
@@ -29,24 +30,33 @@ class DirectTransport(httpx2.AsyncBaseTransport):
         self._idle_seconds = idle_seconds
         # Newest last, each with when it expires. That is wall time, as Lambda freezes timers.
         self._idle: dict[Origin, dict[Connection, tuple[float, asyncio.TimerHandle]]] = {}
+        self._last_used = 0.0
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         url = request.url
         origin = (url.scheme, url.raw_host.decode(), url.port or _default_port(url.scheme))
         head, body = _head(request), await request.aread()
-        connection = self._pooled(origin) or await self._connect(origin)
+        if time.time() > self._last_used + _FREEZE_SECONDS:
+            await asyncio.sleep(0)  # The event loop learns which connections closed meanwhile.
+        pooled = self._pooled(origin)
+        connection = pooled or await self._connect(origin)
         try:
             status, headers = await connection.exchange(head, body)
-        except BaseException:
+        except BaseException as error:
             connection.close()
+            if pooled and isinstance(error, httpx2.ReadError):
+                self._close_idle(origin)  # They are older, and each would use up a retry.
             raise
         stream = _Body(connection, partial(self._release, origin, connection))
         return httpx2.Response(status, headers=headers, stream=stream)
 
     async def aclose(self) -> None:
-        for connections in self._idle.values():
-            for connection in list(connections):
-                connection.close()
+        for origin in self._idle:
+            self._close_idle(origin)
+
+    def _close_idle(self, origin: Origin) -> None:
+        for connection in list(self._idle[origin]):
+            connection.close()
 
     def _pooled(self, origin: Origin) -> Connection | None:
         idle = self._idle.get(origin)
@@ -63,7 +73,8 @@ class DirectTransport(httpx2.AsyncBaseTransport):
             connection.close()  # This is also what tells a provider to stop generating.
             return
         timer = asyncio.get_running_loop().call_later(self._idle_seconds, connection.close)
-        self._idle.setdefault(origin, {})[connection] = (time.time() + self._idle_seconds, timer)
+        now = self._last_used = time.time()
+        self._idle.setdefault(origin, {})[connection] = (now + self._idle_seconds, timer)
 
     def _forget(self, origin: Origin, connection: Connection) -> None:
         if entry := self._idle.get(origin, {}).pop(connection, None):
@@ -80,11 +91,10 @@ class DirectTransport(httpx2.AsyncBaseTransport):
                     addresses, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS
                 )
                 _, connection = await loop.create_connection(
-                    lambda: Connection(partial(self._forget, origin)),
-                    sock=connected,
-                    ssl=tls,
-                    server_hostname=host if tls else None,
+                    lambda: Connection(partial(self._forget, origin)), sock=connected
                 )
+                if tls:
+                    await connection.start_tls(tls, host)
         except (OSError, UnicodeError) as error:
             raise httpx2.ConnectError(str(error)) from error
         return connection
