@@ -18,6 +18,8 @@ TABLE = "respgate-Table"
 class Account:
     def __init__(self):
         self.calls = []  # The operations that the function asked for.
+        self.hanging = set()  # Those that get no answer until the account is deleted.
+        self._deleted = threading.Event()
         self._moto = DomainDispatcherApplication(create_backend_app)
 
     def __call__(self, environ, start_response):
@@ -29,6 +31,9 @@ class Account:
             if operation not in allowed(service):
                 denied = Response('{"__type": "AccessDeniedException"}', 400)
                 return denied(environ, start_response)
+            if operation in self.hanging:
+                self._deleted.wait()
+                return Response(status=500)(environ, start_response)
         return self._moto(environ, start_response)
 
     def create(self, url, settings):
@@ -54,6 +59,7 @@ class Account:
         }
 
     def delete(self):
+        self._deleted.set()
         self.dynamodb.delete_table(TableName=TABLE)
         self.secrets.delete_secret(SecretId=self.arn, ForceDeleteWithoutRecovery=True)
 

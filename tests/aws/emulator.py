@@ -1,31 +1,12 @@
 """Runs a package under AWS's Runtime Interface Emulator and runtime client, without Docker."""
 
 import platform
-import socket
 import subprocess
-import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from http.client import HTTPConnection
 
 from tests.aws.places import PYTHON, RUNTIME_CLIENT, SAM
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [each.getsockname()[1] for each in sockets]
-
-
-def wait_until_listening(port, process):
-    while process.poll() is None:
-        try:
-            socket.create_connection(("127.0.0.1", port)).close()
-            return
-        except ConnectionRefusedError:
-            time.sleep(0.02)
-    raise RuntimeError(f"{process.args[0]} exited with {process.returncode}")
+from tests.harness.ports import free_ports, wait_until_listening
 
 
 @contextmanager

@@ -1,8 +1,7 @@
 """Where the source is, and the programs and builds that .ci/ prepares for the slow tests."""
 
-from pathlib import Path
+from tests.harness.machine import ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 HANDLER = ROOT / "handler"
 TOOLS = ROOT / ".tools"
 SAM = TOOLS / "bin" / "sam"

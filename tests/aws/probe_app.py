@@ -63,6 +63,14 @@ async def app(scope, receive, send):
             await start()
             await write(b"half")
             raise ValueError(PRIVATE)
+        case "/start-twice":  # As the door does after a bug in the middle of a stream.
+            await start()
+            await write(b"half")
+            await start(500)
+        case "/forgotten-task":
+            await asyncio.wait([asyncio.create_task(fail())])
+            await start()
+            await write(b"done", more=False)
         case "/unfinished":
             await start()
             await write(b"half")
@@ -91,6 +99,10 @@ async def app(scope, receive, send):
             }
             await start()
             await write(json.dumps(seen).encode(), more=False)
+
+
+async def fail():
+    raise ValueError(PRIVATE)
 
 
 def wait_for(path):

@@ -1,5 +1,6 @@
 """The whole gateway behind the streaming loop: from the checkout, and from `sam build`."""
 
+import itertools
 import json
 import platform
 import sys
@@ -58,7 +59,7 @@ def test_deltas_arrive_while_the_provider_is_still_answering(code, account, fake
     ):
         stream = events(response.iter_lines())
         deltas = (event["delta"] for event in stream if event["type"].endswith("text.delta"))
-        assert (next(deltas), next(deltas)) == ("one t", "wo th")
+        assert "one two th" in itertools.accumulate(deltas)  # Two that come together are one.
 
 
 def test_a_turn_is_logged_and_measured_without_its_content(code, account, fake):
@@ -81,6 +82,27 @@ def test_the_stream_ends_properly_before_the_deadline(fake, provider):
         response = ask(function.url, "Count.", model=fake.model, stream=True)
     last = list(events(response.text.splitlines()))[-1]
     assert last["type"] in ("response.failed", "response.incomplete")
+
+
+def test_a_region_in_the_secret_does_not_move_the_table(fake, provider):
+    with (
+        deployed(provider | {"AWS_REGION": "eu-west-1"}) as account,
+        Function(HANDLER, sys.executable, account.env) as function,
+    ):
+        assert ask(function.url, "Hi", model=fake.model).json()["status"] == "completed"
+
+
+@pytest.mark.slow
+def test_a_store_that_hangs_does_not_cost_a_capped_turn_its_end(fake, provider):
+    price = f'models."inference/{fake.model}".price = {{ input = 1, output = 2 }}'
+    with (
+        deployed(provider | {"respgate.toml": f"limits.daily_usd = 5\n{price}"}) as account,
+        Function(HANDLER, sys.executable, account.env) as function,
+    ):
+        ask(function.url, "Warm up.", model=fake.model, store=False)
+        account.hanging, function.timeout = {"UpdateItem"}, 8
+        response = ask(function.url, "Hi", model=fake.model, store=False, stream=True)
+    assert "event: response.completed" in response.text
 
 
 def test_a_bad_secret_is_an_answer_and_calls_no_provider(fake, provider):

@@ -8,8 +8,8 @@ import pytest
 
 from tests.aws.account import TOKEN
 from tests.aws.conversation import ask, events, text_of
-from tests.aws.emulator import free_ports, wait_until_listening
 from tests.aws.places import HOST_BUILD, ROOT, SAM_DRIVER, sam_environment
+from tests.harness.ports import free_ports, wait_until_listening
 
 
 @contextmanager

@@ -90,17 +90,28 @@ def test_an_exception_before_the_response_fails_the_invocation(client, function,
     assert invocation.error["errorType"] == f"Runtime.{error}"
     assert PRIVATE not in str(invocation.error)
     record = function.records()[-1]
-    assert (record["request_id"], record["error"]) == (invocation.id, error)
-    assert "probe_app.py" in record["stack"][-1]
+    assert (record["request_id"], record["cause"]) == (invocation.id, error)
+    assert "probe_app.py" in record["trace"][-1]
 
 
 @pytest.mark.parametrize(
-    ("path", "error"), [("/raise-late", "ValueError"), ("/unfinished", "RuntimeError")]
+    ("path", "error"),
+    [
+        ("/raise-late", "ValueError"),
+        ("/unfinished", "RuntimeError"),
+        ("/start-twice", "RuntimeError"),
+    ],
 )
 def test_half_a_response_never_passes_as_whole(client, function, path, error):
     with pytest.raises(httpx2.RemoteProtocolError):
         client.get(path)
     assert function.invocations[-1].error["errorType"] == f"Runtime.{error}"
+
+
+def test_a_librarys_log_record_quotes_nothing(client, function):
+    client.get("/forgotten-task")
+    record = function.records()[-1]
+    assert (record["logger"], record["cause"]) == ("asyncio", "ValueError")
 
 
 def test_an_app_that_hangs_is_stopped_at_the_deadline(client, function):

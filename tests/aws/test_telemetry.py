@@ -67,10 +67,10 @@ def test_the_alarm_watches_what_a_failed_turn_emits(capsys):
 
 @pytest.fixture
 def log():
-    log = logging.getLogger("respgate")
-    handlers, level, propagate = log.handlers, log.level, log.propagate
+    log, root = logging.getLogger("respgate"), logging.getLogger()
+    handlers, level = root.handlers, log.level
     yield log
-    log.handlers, log.propagate = handlers, propagate
+    root.handlers = handlers
     log.setLevel(level)
 
 

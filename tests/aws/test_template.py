@@ -17,8 +17,8 @@ SAMCONFIG = tomllib.loads((ROOT / "samconfig.toml").read_text())["default"]
 DEPLOYER = json.loads((ROOT / "infra" / "deployer-policy.json").read_text())["Statement"]
 
 
-def operations_in(module, service):
-    source = (HANDLER / "respgate" / module).read_text()
+def operations_in(modules, service):
+    source = "".join(path.read_text() for path in (HANDLER / "respgate").glob(modules))
     names = botocore.session.get_session().get_service_model(service).operation_names
     return {name for name in names if re.search(rf'[."]{xform_name(name)}[(,"]', source)}
 
@@ -59,9 +59,19 @@ def test_every_action_is_one_that_iam_knows():
             assert name.lower() in known[service]["Actions"], action
 
 
-def test_the_deployer_can_run_the_key_and_usage_commands():
+@pytest.mark.parametrize(
+    ("modules", "service"),
+    [
+        ("state/dynamodb.py", "dynamodb"),
+        ("cli/*.py", "secretsmanager"),
+        ("cli/*.py", "cloudformation"),
+    ],
+)
+def test_the_deployer_can_run_the_commands_that_take_a_stack(modules, service):
     actions = {action for statement in DEPLOYER for action in statement["Action"]}
-    assert {f"dynamodb:{name}" for name in allowed("dynamodb")} <= actions
+    needed = {f"{service}:{name}" for name in operations_in(modules, service)}
+    assert needed
+    assert needed <= actions
 
 
 def test_the_secret_is_as_first_released():

@@ -5,11 +5,13 @@ import io
 import json
 import logging
 
+import httpx2
 import pytest
 
 from respgate.cli.server import log_to
+from respgate.responses.emitter import Emitter
 from tests.fakes import Cut, Garbage, Reply, Stall, Status
-from tests.faults.parts import limits, send_raw, wait_until
+from tests.faults.parts import TOOLS, WORK, limits, send_raw, wait_until
 from tests.faults.process import Process
 from tests.faults.servers import Canned, http
 from tests.harness.gateway import AS_CODEX
@@ -72,6 +74,24 @@ def test_serve_logs_one_record_a_turn_and_nothing_private(upstream):
     assert (first["input_tokens"], first["output_tokens"]) == (usage.input, usage.output)
     assert 0 <= first["first_token_ms"] <= first["duration_ms"]
     assert not any(PRIVATE in str(seen.headers) for seen in chat.fake.requests)
+
+
+def test_a_bug_after_the_headers_cuts_the_stream_short(upstream, serve, monkeypatch, caplog):
+    def fail(*_):
+        raise ValueError(PRIVATE)
+
+    chat = upstream()
+    chat.fake.script(WORK)
+    gateway, received = serve(chat), []
+    body = {"model": chat.model, "input": "Hi", "tools": TOOLS, "stream": True}
+    with monkeypatch.context() as patch, pytest.raises(httpx2.RemoteProtocolError):
+        patch.setattr(Emitter, "complete", fail)
+        with gateway.http.stream("POST", "/responses", json=body) as reply:
+            received.extend(reply.iter_lines())
+    assert "event: response.created" in received
+    assert not any(PRIVATE in line or "arguments.done" in line for line in received)
+    assert [r.cause for r in caplog.records if r.msg == "internal error"] == ["ValueError"]
+    assert gateway.stream().status == "completed"
 
 
 def test_the_logs_of_libraries_quote_nothing(monkeypatch):

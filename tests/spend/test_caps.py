@@ -1,10 +1,8 @@
 """Caps, and when the store is and is not in a turn's way."""
 
 import json
-import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import httpx2
@@ -12,6 +10,7 @@ import pytest
 
 from respgate.gateway import recorder
 from tests.fakes import Reply, Stall
+from tests.faults.process import Process
 from tests.harness import machine
 from tests.harness.codex import Codex
 from tests.spend.books import THREE_CENTS, Books, bearer
@@ -92,6 +91,22 @@ def test_an_unreachable_store_refuses_only_the_capped(provider, serve, books, ca
     assert "usage record lost" in caplog.text
 
 
+def test_a_store_that_reads_but_cannot_write_lets_no_spend_past_a_cap(provider, serve, books):
+    gateway = serve(provider, env=books.env)
+    key = bearer(books.add_key("ci", daily_usd=0.05))
+    watch = Watch(gateway)
+
+    def statuses():
+        return [gateway.post(headers=key, store=False).status_code for _ in range(3)]
+
+    watch.refused = {"add"}
+    assert statuses() == [200, 503, 503]
+    assert gateway.post(store=False).status_code == 200
+    watch.refused = set()
+    assert statuses() == [200, 429, 429]
+    assert books.spend("ci").today == 0.06
+
+
 @pytest.mark.parametrize(("toml", "patience"), [("", 30), ("limits.daily_usd = 5", 0)])
 def test_the_record_comes_before_the_terminal_event(
     provider, serve, books, monkeypatch, toml, patience
@@ -118,24 +133,13 @@ def test_the_owners_turn_calls_no_store_before_its_first_delta(provider, serve):
         assert watch.calls == []
 
 
-@contextmanager
-def running(env, folder):
-    command = [machine.BIN / "respgate", "serve", "--port", "0"]
-    environment = machine.clean_environment(**env)
-    with subprocess.Popen(command, env=environment, cwd=folder, stderr=subprocess.PIPE) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
 @only(["sqlite", pytest.param("moto", marks=pytest.mark.slow), *REDIS])
 def test_fifty_turns_on_several_gateways_add_up_exactly(provider, backend, stack, tmp_path):
     books = Books(backend.url, backend.env)
     tokens = [books.add_key(name, daily_usd=100) for name in ("laptop", "ci")]
     env = books.env | provider.env
-    processes = [stack.enter_context(running(env, tmp_path)) for _ in range(3)]
-    urls = [re.search(r"http://\S+", p.stderr.readline().decode())[0] for p in processes]
+    processes = [Process(env=env) for _ in range(3)]  # They start side by side.
+    urls = [stack.enter_context(process).url for process in processes]
     http = stack.enter_context(httpx2.Client(timeout=120, verify=False))
 
     def ask(number):

@@ -12,6 +12,7 @@ class Watch:
         self.runtime = asyncio.run(gateway.server.gateway.runtime())
         self.calls = []
         self.down = False
+        self.refused = set()
         self.delays = {}
         for name in _CALLS:
             setattr(
@@ -21,7 +22,7 @@ class Watch:
     def _watched(self, name, call):
         async def watched(*arguments, **options):
             self.calls.append((name, *arguments))
-            if self.down:
+            if self.down or name in self.refused:
                 raise unavailable("test", "it is down")
             await asyncio.sleep(self.delays.get(name, 0))
             return await call(*arguments, **options)

@@ -2,10 +2,8 @@
 
 import secrets
 import shutil
-import socket
 import subprocess
 import sys
-import time
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
@@ -13,6 +11,7 @@ import pytest
 
 from respgate.core.aws_session import aws_client
 from respgate.state.backends import open_store
+from tests.harness.ports import free_ports, wait_until_listening
 
 __all__ = ["backend", "dynalite_port", "moto_port", "redis_port", "store"]
 
@@ -46,11 +45,6 @@ def only(kinds):
     return pytest.mark.parametrize("backend", kinds, indirect=True)
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 def aws_env(port):
     return {
         "AWS_REGION": "eu-west-1",
@@ -66,19 +60,11 @@ def server(program, *arguments):
     """Runs a server until the block ends. `{port}` in an argument becomes the port it yields."""
     path = shutil.which(program)
     assert path, f"{program} is not on PATH"
-    port = free_port()
+    (port,) = free_ports(1)
     command = [path, *(argument.replace("{port}", str(port)) for argument in arguments)]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     try:
-        deadline = time.monotonic() + 60
-        while True:
-            try:
-                socket.create_connection(("127.0.0.1", port)).close()
-                break
-            except ConnectionRefusedError:
-                assert process.poll() is None, f"{program} exited with {process.returncode}"
-                assert time.monotonic() < deadline, f"{program} did not start"
-                time.sleep(0.05)
+        wait_until_listening(port, process)
         yield port
     finally:
         process.kill()

@@ -4,7 +4,6 @@ import signal
 import subprocess
 import sys
 from datetime import date
-from pathlib import Path
 
 import pytest
 
@@ -12,11 +11,11 @@ from respgate.core.errors import GatewayError, Kind
 from respgate.state.chains import Chains
 from respgate.state.ledger import Ledger
 from respgate.state.reports import Spend
+from tests.harness.machine import ROOT
 from tests.state.samples import TTL, noise, say
 from tests.state.worker import TURN_BYTES
 
 pytestmark = pytest.mark.anyio
-ROOT = Path(__file__).parents[2]
 
 
 def start(job, backend, argument):

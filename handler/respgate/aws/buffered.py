@@ -5,7 +5,7 @@ import time
 from mangum import Mangum
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from respgate.aws.telemetry import log_failure
+from respgate.gateway.faults import log_bug
 
 
 def create_handler(app: ASGIApp) -> Mangum:
@@ -18,8 +18,7 @@ def create_handler(app: ASGIApp) -> Mangum:
         try:
             await app(scope, receive, send)
         except Exception as error:
-            log_failure(error, context.aws_request_id)
-            # Mangum answers 500 and logs what it caught, message included.
-            raise RuntimeError(type(error).__name__) from None
+            log_bug(error, context.aws_request_id)
+            raise  # Mangum answers 500.
 
     return Mangum(invoke, lifespan="off")

@@ -20,7 +20,11 @@ REQUEST_LIMIT = 6 * 1024 * 1024
 def create_function(environ: Mapping[str, str]) -> ASGIApp:
     service = environ.get("POWERTOOLS_SERVICE_NAME", "respgate")
     configure_logging(service)
-    host = Host(request_limit=REQUEST_LIMIT, on_turn=partial(emit_metrics, service))
+    host = Host(
+        request_limit=REQUEST_LIMIT,
+        on_turn=partial(emit_metrics, service),
+        store_env=environ,  # A region in the secret is Bedrock's. The table stays where it is.
+    )
     return create_app(Gateway(_settings_source(environ), host))
 
 

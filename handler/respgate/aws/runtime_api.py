@@ -88,6 +88,8 @@ class Reply:
         self.ended = False
 
     async def start(self, status: int, headers: Mapping[str, str], cookies: list[str]) -> None:
+        if self._started:
+            raise RuntimeError("A response was started twice.")
         self._started = self._torn = True
         self._connection.putrequest("POST", f"{_BASE}{self._path}/response")
         for name, value in {**_STREAM_HEADERS, **self._echoed}.items():

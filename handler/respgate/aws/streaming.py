@@ -11,7 +11,7 @@ from mangum.types import LambdaConfig, LambdaContext
 from starlette.types import ASGIApp, Message, Scope
 
 from respgate.aws.runtime_api import Invocation, Reply, RuntimeApi
-from respgate.aws.telemetry import log_failure
+from respgate.gateway.faults import log_bug
 
 # The app ends its own stream earlier. This stops one that hangs, in time to keep the process.
 _LAST_RESORT_SECONDS = 0.25
@@ -40,7 +40,7 @@ async def _invoke(api: RuntimeApi, invocation: Invocation, app: ASGIApp) -> None
         async with asyncio.timeout(invocation.deadline - time.time() - _LAST_RESORT_SECONDS):
             await app(exchange.scope, exchange.receive, exchange.send)
     except (Exception, asyncio.CancelledError) as error:
-        log_failure(error, invocation.request_id)
+        log_bug(error, invocation.request_id)
         failure = error
     await reply.close(failure)
 

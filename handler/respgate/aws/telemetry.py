@@ -2,32 +2,22 @@
 
 import logging
 import sys
-import traceback
 
 from aws_lambda_powertools.logging.formatter import LambdaPowertoolsFormatter
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 
 from respgate.core.usage import TurnRecord
+from respgate.gateway.faults import trim_library_record
 
 NAMESPACE = "respgate"
-
-log = logging.getLogger("respgate")
 
 
 def configure_logging(service: str) -> None:
     handler = logging.StreamHandler(sys.stdout)
     handler.setFormatter(LambdaPowertoolsFormatter(service=service, utc=True, use_rfc3339=True))
-    log.handlers = [handler]
-    log.setLevel(logging.INFO)
-    log.propagate = False  # The managed runtime's root handler would print each record again.
-
-
-def log_failure(error: BaseException, request_id: str) -> None:
-    """Logs where an exception came from, without its message, which could quote a prompt."""
-    frames = traceback.walk_tb(error.__traceback__)
-    stack = [f"{frame.f_code.co_filename}:{line}" for frame, line in frames]
-    extra = {"request_id": request_id, "error": type(error).__name__, "stack": stack}
-    log.error("The invocation failed.", extra=extra)
+    handler.addFilter(trim_library_record)
+    logging.getLogger().handlers = [handler]  # In place of the managed runtime's, if it has one.
+    logging.getLogger("respgate").setLevel(logging.INFO)
 
 
 def emit_metrics(service: str, turn: TurnRecord) -> None:

@@ -20,9 +20,11 @@ class Inbound(Struct, frozen=True):
 
 async def admit(runtime: Runtime, caller: Caller, name: str | None) -> tuple[Target, ...]:
     targets = runtime.allowed(caller, name)
-    await runtime.ledger.check(caller, runtime.caps)
+    if capped := runtime.caps.apply_to(caller):
+        await runtime.recorder.catch_up()
+        await runtime.ledger.check(caller, runtime.caps)
     await runtime.catalog.metadata.ready(target.provider for target in targets)
-    if not runtime.caps.apply_to(caller):
+    if not capped:
         return targets
     if priced := tuple(t for t in targets if runtime.catalog.describe(t).price):
         return priced

@@ -1,6 +1,7 @@
-"""Turns an unexpected exception into an error that is safe to show and to log."""
+"""Makes unexpected failures safe to show and to log. Their text may quote a prompt or a key."""
 
 import logging
+import re
 import traceback
 from pathlib import Path
 
@@ -14,9 +15,26 @@ def as_gateway_error(cause: Exception, request_id: str) -> GatewayError:
         return cause
     if isinstance(cause, RecursionError):
         return invalid("The body is nested too deeply.")
-    # An exception's text may quote a prompt or a key, so only its type and place are logged.
-    frames = traceback.extract_tb(cause.__traceback__)
-    trace = [f"{'/'.join(Path(f.filename).parts[-2:])}:{f.lineno}" for f in frames]
+    log_bug(cause, request_id)
+    return GatewayError(Kind.INTERNAL, f"The gateway hit a bug. See {request_id} in its log.")
+
+
+def log_bug(cause: BaseException, request_id: str) -> None:
+    """Logs only the exception's type and its places in the source."""
+    trace = [
+        f"{'/'.join(Path(frame.f_code.co_filename).parts[-2:])}:{line}"
+        for frame, line in traceback.walk_tb(cause.__traceback__)
+    ]
     fields = {"request_id": request_id, "cause": type(cause).__name__, "trace": trace}
     log.error("internal error", extra=fields)
-    return GatewayError(Kind.INTERNAL, f"The gateway hit a bug. See {request_id} in its log.")
+
+
+def trim_library_record(record: logging.LogRecord) -> bool:
+    """A log filter. Of a library's record it keeps the opening words and the exception's type."""
+    if record.name.partition(".")[0] != log.name:
+        if record.exc_info and record.exc_info[0]:
+            record.cause = record.exc_info[0].__name__
+        record.logger = record.name
+        record.msg = re.split(r"[\n(]", str(record.msg), maxsplit=1)[0]
+        record.args = record.exc_info = record.exc_text = None
+    return True

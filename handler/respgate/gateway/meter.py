@@ -31,7 +31,6 @@ class Meter:
         self._estimated = False
         self._cost: float | None = 0.0
         self._saving: float | None = 0.0
-        self._closed = False
 
     def output_began(self) -> None:
         self._first_token = self._first_token or time.time()
@@ -50,14 +49,13 @@ class Meter:
         self._cost = _sum(self._cost, cost)
         self._saving = _sum(self._saving, saving)
 
-    async def close(self, runtime: Runtime, outcome: Outcome, error: Kind | None = None) -> None:
+    async def close(
+        self, runtime: Runtime, outcome: Outcome, error: Kind | None, deadline: float | None
+    ) -> None:
         """Never fails the turn: the answer has been paid for."""
-        if self._closed:
-            return
-        self._closed = True
-        record = self._record(outcome, error)
+        record, capped = self._record(outcome, error), runtime.caps.apply_to(self._caller)
         try:
-            if not await runtime.recorder.save(record, capped=runtime.caps.apply_to(self._caller)):
+            if not await runtime.recorder.save(record, capped=capped, deadline=deadline):
                 self.notices.add("the usage record could not be stored in time")
         finally:
             self._log(record)

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import time
+from collections import deque
 
 from respgate.core.errors import GatewayError
 from respgate.core.usage import TurnRecord
@@ -17,25 +19,43 @@ class Recorder:
         self._ledger = ledger
         self._writing: set[asyncio.Task[bool]] = set()
         self._overdue: asyncio.Task[bool] | None = None
+        self._owed: deque[TurnRecord] = deque()  # Spend under a cap that could not be stored.
+        self._paying: asyncio.Task[None] | None = None
 
-    async def save(self, record: TurnRecord, *, capped: bool) -> bool:
+    async def save(self, record: TurnRecord, *, capped: bool, deadline: float | None) -> bool:
         """Whether it is stored by now. The write goes on even if the client leaves."""
-        write = asyncio.create_task(self._write(record))
+        counts = capped and bool(record.cost)
+        write = asyncio.create_task(self._write(record, counts))
         self._writing.add(write)
         write.add_done_callback(self._writing.discard)
-        if capped and record.cost:  # The next request must see this spend.
-            await asyncio.wait([write])
+        left = deadline and deadline - time.time()
+        if counts:  # The next request must see this spend.
+            await asyncio.wait([write], timeout=left)
         elif self._overdue is None or self._overdue.done():
-            await asyncio.wait([write], timeout=PATIENCE)
+            await asyncio.wait([write], timeout=min(left or PATIENCE, PATIENCE))
             if not write.done():
                 self._overdue = write
         return write.done() and write.result()
 
-    async def _write(self, record: TurnRecord) -> bool:
+    async def catch_up(self) -> None:
+        """Stores what is owed, or raises. A store that only reads would never reach a cap."""
+        if self._owed:
+            if self._paying is None or self._paying.done():
+                self._paying = asyncio.create_task(self._pay())
+            await asyncio.shield(self._paying)
+
+    async def _pay(self) -> None:
+        while self._owed:
+            await self._ledger.record(self._owed[0])
+            self._owed.popleft()
+
+    async def _write(self, record: TurnRecord, counts: bool) -> bool:
         try:
             await self._ledger.record(record)
         except GatewayError as error:
+            if counts:
+                self._owed.append(record)
             fields = {"response_id": record.id, "cost": record.cost, "cause": error.kind}
-            log.warning("usage record lost", extra=fields)
+            log.warning("usage record delayed" if counts else "usage record lost", extra=fields)
             return False
         return True

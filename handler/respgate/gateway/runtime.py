@@ -1,7 +1,7 @@
 """Everything that serves requests under one set of settings."""
 
 import hmac
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
@@ -30,6 +30,7 @@ class Host(Struct, frozen=True):
     request_limit: int | None = None  # Bytes past which the platform refuses a request.
     fast_transport: bool = True  # Otherwise httpx2's own is used, as it is behind a proxy.
     on_turn: Callable[[TurnRecord], None] | None = None
+    store_env: Mapping[str, str] | None = None  # The store's AWS variables, if not the settings.
 
 
 class Runtime:

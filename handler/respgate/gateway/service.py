@@ -28,7 +28,8 @@ class Gateway:
             store = old.store
         else:
             size = int(settings.config.limits.store_mb * MIB)
-            store = open_store(settings.store, max_bytes=size, env=settings.values)
+            env = self._host.store_env or settings.values
+            store = open_store(settings.store, max_bytes=size, env=env)
         self.upstream.use_settings(settings.values)
         self._runtime = Runtime(settings, self._host, store, self.upstream)
         return self._runtime

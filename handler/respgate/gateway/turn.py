@@ -117,8 +117,10 @@ class Turn:
         return response
 
     async def _record(self, outcome: Outcome, error: Kind | None = None) -> None:
+        # The last third of the closing time is for the terminal event.
+        deadline = self._inbound.deadline and self._inbound.deadline - self._closing / 3
         try:
-            await self._meter.close(self._runtime, outcome, error)
+            await self._meter.close(self._runtime, outcome, error, deadline)
         except Exception as cause:  # The answer has been paid for, so it still goes out.
             as_gateway_error(cause, self._inbound.request_id)
 
