@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 
 class Proxy(ThreadingHTTPServer):
-    """`fault(action)` gives None, an error code, "lost", "half" or "none" (of a batch is done)."""
+    """`fault(action)` gives None, an error code, "lost", "odd", or "half" or "none" of a batch."""
 
     request_queue_size = 64
 
@@ -31,6 +31,8 @@ class _Handler(BaseHTTPRequestHandler):
                 self.answer(*self.forward(request))
             case "lost":
                 self.forward(request)
+            case "odd":
+                self.answer(200, "not an object")
             case "half" | "none" as share:
                 self.answer(200, self.partly(action, request, share))
             case code:

@@ -79,6 +79,12 @@ async def test_passing_faults_are_retried_and_lasting_ones_refuse(store, proxy, 
     assert len(proxy.requests) == 12
 
 
+async def test_a_reply_that_cannot_be_read_is_not_taken_for_a_missing_row(store, proxy):
+    await store.create(("a", "b"), b"\xff")
+    proxy.fault = first(1, "odd")
+    assert (await store.get([("a", "b")]))["a", "b"].value == b"\xff"
+
+
 async def test_unprocessed_keys_and_items_are_sent_again(store, proxy):
     chains, shares = Chains(store, TTL), itertools.cycle(["half", "none", "none"])
     proxy.fault = lambda action: next(shares) if action.startswith("Batch") else None

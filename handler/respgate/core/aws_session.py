@@ -4,6 +4,8 @@ Both functions import botocore and read files, and finding credentials can use t
 call them off the event loop.
 """
 
+import functools
+import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +20,7 @@ _VARIABLES = {
     "AWS_SHARED_CREDENTIALS_FILE": "credentials_file",
     "AWS_CA_BUNDLE": "ca_bundle",
 }
+_making_client = threading.Lock()  # Clients are thread-safe, but their session is not.
 
 
 def aws_session(env: Mapping[str, str], *, region: str | None = None) -> "Session":
@@ -47,14 +50,16 @@ def aws_client(
         "read_timeout": 5,
         "retries": {"mode": "standard", "total_max_attempts": 3},
     }
-    session = aws_session(env, region=region)
+    settings = frozenset(item for item in env.items() if item[0].startswith("AWS_"))
     try:
-        # The variable is named after the service's id: SECRETS_MANAGER, not SECRETSMANAGER.
-        name = session.get_service_model(service).service_id.upper().replace(" ", "_")
-        endpoint = env.get(f"AWS_ENDPOINT_URL_{name}") or env.get("AWS_ENDPOINT_URL") or None
-        return session.create_client(
-            service, endpoint_url=endpoint, config=Config(**defaults | config)
-        )
+        with _making_client:
+            session = _shared_session(settings, region)
+            # The variable is named after the service's id: SECRETS_MANAGER, not SECRETSMANAGER.
+            name = session.get_service_model(service).service_id.upper().replace(" ", "_")
+            endpoint = env.get(f"AWS_ENDPOINT_URL_{name}") or env.get("AWS_ENDPOINT_URL") or None
+            return session.create_client(
+                service, endpoint_url=endpoint, config=Config(**defaults | config)
+            )
     except NoRegionError:
         raise misconfigured("No AWS region is set. Set AWS_REGION.") from None
     except (PartialCredentialsError, ProfileNotFound) as error:
@@ -63,3 +68,9 @@ def aws_client(
         raise misconfigured(
             f"The AWS region or the AWS_ENDPOINT_URL setting for {service} is not valid."
         ) from None
+
+
+@functools.lru_cache(maxsize=1)
+def _shared_session(settings: frozenset[tuple[str, str]], region: str | None) -> "Session":
+    """So that the secret's client and the table's read botocore's files and credentials once."""
+    return aws_session(dict(settings), region=region)

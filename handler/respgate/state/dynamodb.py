@@ -1,6 +1,7 @@
 """The DynamoDB store: one table with string keys `pk` and `sk`, and the TTL attribute `expires`."""
 
 import asyncio
+import base64
 import hashlib
 import random
 import threading
@@ -8,6 +9,8 @@ import time
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
+
+import msgspec
 
 from respgate.core.aws_session import aws_client
 from respgate.core.errors import GatewayError, misconfigured
@@ -222,11 +225,23 @@ class DynamoStore:
                     max_pool_connections=_THREADS,
                     parameter_validation=False,
                 )
+                for action in ("GetItem", "BatchGetItem", "Query"):
+                    self._client.meta.events.register(f"before-parse.dynamodb.{action}", _parse)
             return self._client
 
 
 class _Transient(Exception):
     """A failure that another attempt may get past."""
+
+
+def _parse(response_dict: Item, customized_response_dict: Item, **_: Any) -> None:
+    """Reads items in botocore's place, many times faster. Binary values stay in base64."""
+    if response_dict["status_code"] == 200:
+        try:
+            customized_response_dict |= msgspec.json.decode(response_dict["body"], type=Item)
+        except msgspec.DecodeError:
+            raise _Transient("its reply cannot be read") from None
+        response_dict["body"] = b"{}"
 
 
 async def _stall(stalls: int) -> int:
@@ -262,7 +277,7 @@ def _item(row: Row) -> Item:
 def _row(item: Item) -> Row:
     return Row(
         (item["pk"]["S"], item["sk"]["S"]),
-        item.get("v", {}).get("B", b""),
+        base64.b64decode(item.get("v", {}).get("B", "")),
         int(item["expires"]["N"]) if "expires" in item else None,
         {
             name.removeprefix(_COUNT): int(value["N"])
