@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -45,7 +46,7 @@ class Standing(Struct, frozen=True, kw_only=True):
 
 
 def total(name: str, days: Sequence[Day]) -> Total:
-    counts = {count: sum(getattr(day, count) for day in days) for count in _COUNTS}
+    counts = {count: sum(map(attrgetter(count), days)) for count in _COUNTS}
     cost = round(math.fsum(day.cost or 0 for day in days), 12)
     saving = round(math.fsum(day.cache_saving or 0 for day in days), 12)
     known = cost or not counts["unpriced"]

@@ -20,6 +20,7 @@ _MAX_NAME = 200  # Clients choose model names, and a row is small.
 
 # Upper bounds of the histogram's buckets; one more bucket holds the rest. Part of the format.
 FIRST_TOKEN_MS = (100, 200, 350, 500, 750, 1000, 1500, 2000, 3000, 5000, 10_000, 20_000, 60_000)
+_BUCKETS = [f"first{index}" for index in range(len(FIRST_TOKEN_MS) + 1)]
 _TOKENS = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "reasoning")
 
 
@@ -88,7 +89,7 @@ def tally(record: TurnRecord) -> dict[str, int]:
         "cache_saving": units(record.cache_saving) or 0,
     }
     if record.first_token_ms is not None:
-        counts[f"first{bisect_left(FIRST_TOKEN_MS, record.first_token_ms)}"] = 1
+        counts[_BUCKETS[bisect_left(FIRST_TOKEN_MS, record.first_token_ms)]] = 1
     return {name: count for name, count in counts.items() if count}
 
 
@@ -105,14 +106,14 @@ def read_day(row: Row) -> Day:
         model=model,
         cost=counts.get("cost", 0) / UNITS_PER_DOLLAR if priced else None,
         cache_saving=counts.get("cache_saving", 0) / UNITS_PER_DOLLAR if priced else None,
-        first_token=tuple(counts.get(f"first{i}", 0) for i in range(len(FIRST_TOKEN_MS) + 1)),
+        first_token=tuple([counts.get(bucket, 0) for bucket in _BUCKETS]),
         **plain,
     )
 
 
 def first_token_quantile(days: Sequence[Day], quantile: float) -> int | None:
     """An estimate in milliseconds, taking turns to be spread evenly inside each bucket."""
-    buckets = [sum(day.first_token[i] for day in days) for i in range(len(FIRST_TOKEN_MS) + 1)]
+    buckets = list(map(sum, zip(*[day.first_token for day in days], strict=True)))
     rank = quantile * sum(buckets)
     for index, count in enumerate(buckets):
         if count and rank <= count:

@@ -55,7 +55,12 @@ async def read(request: Request) -> Response:
 
 
 def _costs(rows: list[Day]) -> list[tuple[str, float]]:
-    return [(model.name, model.cost) for model in grouped(rows, "model") if model.cost]
+    """Each model that cost anything, the dearest first."""
+    costs: dict[str, float] = defaultdict(float)
+    for row in rows:
+        if row.cost:
+            costs[row.model] = round(costs[row.model] + row.cost, 12)
+    return sorted(costs.items(), key=lambda pair: (-pair[1], pair[0]))
 
 
 async def _standings(runtime: Runtime, caller: Caller) -> list[Standing]:
