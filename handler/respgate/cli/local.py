@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from respgate.catalog.providers import address_variables
 from respgate.catalog.shipped import presets
 from respgate.cli.client import Client
+from respgate.core.collector import starting_up
 from respgate.core.errors import GatewayError
 from respgate.settings import CONFIG_KEY, TOKEN, Settings, files
 
@@ -71,7 +72,8 @@ def log_file() -> Path:
 @contextlib.contextmanager
 def private_gateway(settings: Settings) -> Iterator[Client]:
     """It logs to a file, since the terminal belongs to Codex."""
-    from respgate.cli.server import Server, in_background, log_to
+    with starting_up():
+        from respgate.cli.server import Server, in_background, log_to
 
     with _open_log() as log:
         log_to(log)

@@ -1,6 +1,5 @@
 """The store that `keys` and `usage` work on: this machine's, or a deployed stack's."""
 
-import asyncio
 import os
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -20,6 +19,8 @@ T = TypeVar("T")
 def on_store(
     stack: str | None, region: str | None, work: Callable[["Keys", "Ledger"], Awaitable[T]]
 ) -> T:
+    import asyncio
+
     from respgate.core.limits import MIB
     from respgate.settings import files
     from respgate.settings.config import Limits
