@@ -56,7 +56,7 @@ def main():
         for name in options.only or CASES:
             rig.dice.seed(f"{options.seed} {name}")
             for case, size, usual, large in CASES[name](rig):
-                growth = f"{large:.1f} | {large / usual:.1f}x" if large else "| "
+                growth = f"{large:.1f} | {large / usual:.1f}x" if large else " | "
                 print(f"| {case} | {size} | {usual:.1f} | {growth} |", flush=True)
                 if large and large > usual * MOST_GROWTH:
                     too_steep.append(case)

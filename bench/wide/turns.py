@@ -5,6 +5,7 @@ import contextlib
 import functools
 import io
 import json
+import statistics
 import tempfile
 from pathlib import Path
 from unittest import mock
@@ -18,7 +19,7 @@ from tests.fakes import Reply
 from tests.harness.codex import Codex, apply_patch, shell
 from tests.harness.gateway import AS_CODEX
 
-STEPS, DELTAS, TOOLS, IMAGES, PATCH_LINES = 10, 300, 100, 3, 2_500
+STEPS, DELTAS, TOOLS, IMAGES, PATCH_LINES = 10, 300, 100, 2, 2_500
 _MARK = "0f0f0f0f0f0f"  # In every MCP tool. Replacing it makes tools that the gateway never saw.
 _COMMAND = {"type": "object", "properties": {"cmd": {"type": "string"}}, "required": ["cmd"]}
 _TOOLS = [
@@ -48,24 +49,18 @@ def adapters(rig):
 
 
 def mcp_tools(rig):
-    captured = [_capture(rig, TOOLS * scale) for scale in SCALES]
+    usual, large = (_capture(rig, TOOLS * scale) for scale in SCALES)
     for name in MAIN:
         upstream = rig.upstreams[name]
-
-        def ask(text, fresh, upstream=upstream):
-            mark = rig.dice.randbytes(6).hex() if fresh else _MARK
-            body = json.loads(text.replace(_MARK, mark)) | {"model": upstream.model}
-            seen = _answer(rig, upstream, body, Reply(rig.words(100)))
-            offered = [tool for tool in seen.tools.values() if mark in json.dumps(tool["schema"])]
-            assert len(offered) == text.count(_MARK) >= TOOLS
-
-        for label, fresh in (("first sight", True), ("repeated", False)):
-            costs = [rig.shared.cost(functools.partial(ask, text, fresh), 3) for text in captured]
-            yield f"Codex with MCP tools, {name}, {label}", f"{TOOLS} tools", *costs
+        costs = _first_and_again(rig, upstream, usual)
+        # Chat Completions takes at most 128 tools.
+        large_costs = (None, None) if name == "chat" else _first_and_again(rig, upstream, large)
+        for label, *pair in zip(("first sight", "repeated"), costs, large_costs, strict=True):
+            yield f"Codex with MCP tools, {name}, {label}", f"{TOOLS} tools", *pair
 
 
 def images(rig):
-    pictures = [png(182, rig.dice.random()) for _ in range(IMAGES * SCALES[-1])]
+    pictures = [png(224, rig.dice.random()) for _ in range(IMAGES * SCALES[-1])]
     urls = [f"data:image/png;base64,{base64.b64encode(each).decode()}" for each in pictures]
     parts = [{"type": "input_image", "image_url": url} for url in urls]
     for name, upstream in rig.upstreams.items():
@@ -75,7 +70,7 @@ def images(rig):
             reply = Reply(rig.words(100))
             costs.append(rig.shared.cost(functools.partial(_answer, rig, upstream, body, reply), 3))
             assert upstream.fake.requests[-1].images == count
-        yield f"Images, {name}", f"{IMAGES} of 100 KB", *costs
+        yield f"Images, {name}", f"{IMAGES} of 150 KB", *costs
 
 
 def patch(rig):
@@ -138,6 +133,20 @@ def _deltas_of(size):
         for name in ("bedrock", "chat", "gemini", "messages", "ollama", "responses"):
             exits.enter_context(mock.patch.object(getattr(fakes, name), "pieces", pieces))
         yield
+
+
+def _first_and_again(rig, upstream, captured):
+    """The cost of a request with new tools, and of the same request again."""
+
+    def ask(mark):
+        body = json.loads(captured.replace(_MARK, mark)) | {"model": upstream.model}
+        seen = _answer(rig, upstream, body, Reply(rig.words(100)))
+        offered = [tool for tool in seen.tools.values() if mark in json.dumps(tool["schema"])]
+        assert len(offered) == captured.count(_MARK) >= TOOLS
+
+    asks = [functools.partial(ask, rig.dice.randbytes(6).hex()) for _ in range(3)]
+    pairs = [(rig.shared.cost(each, 1), rig.shared.cost(each, 1)) for each in asks]
+    return [statistics.median(costs) for costs in zip(*pairs, strict=True)]
 
 
 def _capture(rig, count):
