@@ -1,6 +1,7 @@
 """The process under test, what stands around it, and its CPU clock."""
 
 import functools
+import json
 import random
 import re
 import statistics
@@ -8,6 +9,7 @@ import string
 import subprocess
 import tempfile
 import time
+import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -86,6 +88,10 @@ class Rig:
         return self._exits.enter_context(self.start(store, *self.upstreams.values()))
 
     @functools.cached_property
+    def _account(self):
+        return self._exits.enter_context(deployed({}))
+
+    @functools.cached_property
     def _dynalite(self):
         return stores.aws_env(self._exits.enter_context(stores.server(*_DYNALITE)))
 
@@ -113,10 +119,11 @@ class Rig:
 
     @contextmanager
     def _function(self, env, settings, toml):
-        with deployed(settings | {"respgate.toml": toml}) as account:
-            env = account.env | env | {"AWS_REGION": "us-east-1"}  # Where the secret is.
-            with Function(self.package, PYTHON, env) as function:
-                yield function.pid, f"{function.url}v1"
+        text = json.dumps(settings | {"GATEWAY_AUTH_TOKEN": TOKEN, "respgate.toml": toml})
+        secret = self._account.secrets.create_secret(Name=str(uuid.uuid4()), SecretString=text)
+        own = {"RESPGATE_SECRET_ARN": secret["ARN"], "AWS_REGION": "us-east-1"}
+        with Function(self.package, PYTHON, self._account.env | env | own) as function:
+            yield function.pid, f"{function.url}v1"
 
     @contextmanager
     def _serve(self, env, settings, toml):
