@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import socket
 import time
@@ -14,6 +15,7 @@ from respgate.cli.codex_arguments import split
 from tests.cli.user import EXEC, write_env
 from tests.fakes import Reply, Stall
 from tests.harness.codex import OFFLINE, CodingTask, shell
+from tests.harness.gateway import TOKEN
 
 TWO = ["anthropic/one", "google/two"]
 RECORD = 'printf "%s\\n" "$@" > "$HOME/arguments"'
@@ -119,6 +121,62 @@ def test_resume_continues_beside_the_users_own_provider_and_proxy(user, provider
     assert "plum" in json.dumps(provider.fake.requests[-1].body)
 
 
+@pytest.mark.parametrize(
+    "auth",
+    [
+        'env_key = "GATEWAY_AUTH_TOKEN"',
+        f'experimental_bearer_token = "{TOKEN}"',
+        f'auth = {{ command = "echo", args = ["{TOKEN}"] }}',
+        None,
+    ],
+    ids=["env_key", "bearer", "command", "connect"],
+)
+def test_a_thread_moves_between_a_gateway_and_the_laptop(user, provider, serve, auth):
+    gateway, elsewhere = serve(provider), ["codex", "-m", provider.model]
+    user.env["GATEWAY_AUTH_TOKEN"] = TOKEN
+    if auth:
+        user.codex_config(
+            'model_provider = "respgate"\n[model_providers.respgate]\nname = "respgate"\n'
+            f'base_url = "{gateway.url}"\n{auth}\n'
+        )
+    else:
+        user.run("connect", "--url", gateway.url, "-m", provider.model)
+        elsewhere += ["-p", "respgate"]
+    begun = user.shell(*elsewhere, *EXEC, "Remember the word plum.")
+    resume = (*EXEC, "resume", re.search(r"session id: (\S+)", begun.stderr)[1])
+
+    user.respgate("codex", "-m", provider.model, *resume, "And the word quince.")
+    user.shell(*elsewhere, *resume, "Which words?")
+
+    assert (user.config / "gateway.log").read_text().count('"turn"') == 1
+    assert re.search("plum.*quince", json.dumps(provider.fake.requests[-1].body))
+
+
+def test_a_token_that_must_go_in_a_variable_is_still_hidden(user, provider):
+    (user.codex_home / "config.toml").write_text(
+        OFFLINE.replace("allow_login_shell = false\n", "")
+        + '[model_providers.respgate]\nname = "mine"\nenv_key = "UNSET"\n'
+    )
+    binary = (user.home / "bin" / "codex").resolve()
+    user.stand_in_for_codex(f'echo "$RESPGATE_RUN_TOKEN" > "$HOME/seen"; exec {binary} "$@"')
+    provider.fake.script(Reply(calls=[shell("env")]), "Done.")
+
+    user.respgate("codex", "-m", provider.model, *EXEC, "Look around.")
+
+    (environment,) = provider.fake.requests[-1].results
+    one_off = (user.home / "seen").read_text().strip()
+    assert len(one_off) == 48
+    assert "PATH=" in environment
+    assert one_off not in environment
+
+
+def test_a_wrong_key_is_named_before_codex_starts(user, provider):
+    write_env(user.config, provider.env | {"OPENROUTER_API_KEY": "sk-wrong"})
+    write_env(user.folder, {"OPENROUTER_API_KEY": "ignored"})
+    provider.fake.models = []
+    assert "`respgate secrets set --local OPENROUTER_API_KEY`" in user.fails("codex")
+
+
 def test_a_running_ollama_needs_no_settings(user, upstream, ollama_at):
     ollama = upstream("ollama", key=None)
     ollama.fake.models = [ollama.fake.model]
@@ -208,9 +266,12 @@ def test_subcommands_that_take_no_profile_or_no_model(user, provider):
 
 def test_what_is_missing_is_named(user):
     assert "respgate secrets set --local" in user.fails("codex")
+    assert "Ollama is not running" in user.fails("codex", "-m", "ollama/qwen3")
     user.env |= {"OLLAMA_HOST": "127.0.0.1:1"}
     assert "Set ANTHROPIC_API_KEY" in user.fails("codex", "-m", "anthropic/claude")
-    assert "lists no model" in user.fails("codex")
+    said = user.fails("codex")
+    assert "could not be reached" in said
+    assert "lists no model" in said
     user.env["PATH"] = str(user.folder)
     assert "npm install" in user.fails("codex")
 

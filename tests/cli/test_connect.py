@@ -78,11 +78,29 @@ def test_the_users_own_provider_and_catalog_do_not_spoil_it(user, gateway, provi
         'model_catalog_json = "own.json"\n[model_providers.respgate]\nname = "old"\n'
         'base_url = "http://127.0.0.1:1"\nenv_key = "UNSET"\n'
     )
-    connect(user, gateway, "-m", gateway.model)
+    assert "sets env_key" in connect(user, gateway, "-m", gateway.model).output
 
     user.shell("codex", "-p", "respgate", *EXEC, "Hello.")
 
     assert "You are a software engineer" in provider.fake.requests[0].system
+
+
+def test_the_users_own_table_keeps_the_shared_id_if_it_can_be_overridden(user, gateway, provider):
+    user.codex_config(
+        '[model_providers.respgate]\nname = "old"\nbase_url = "http://127.0.0.1:1"\n'
+        'experimental_bearer_token = "old"\n'
+    )
+    assert "Warning" not in connect(user, gateway, "-m", gateway.model).output
+    assert "provider: respgate\n" in user.shell("codex", "-p", "respgate", *EXEC, "Hello.").stderr
+
+
+def test_the_advice_fits_what_was_tried(user, gateway):
+    assert "give --url" in user.fails("connect")
+    assert "give --url" not in user.fails("connect", "--stack", "team")
+    (user.config / "token").write_text(TOKEN)
+    assert "cannot be reached" in user.fails("connect", "--url", "http://127.0.0.1:1")
+    user.env["GATEWAY_AUTH_TOKEN"] = "of-another-gateway"
+    assert "refused the token in GATEWAY_AUTH_TOKEN" in user.fails("connect", "--url", gateway.url)
 
 
 def test_the_token_of_respgate_serve_is_found(user, gateway):

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from respgate.cli import probes
+from respgate.cli import probes, provider_probes
 from respgate.gateway import exchange
 from tests.fakes import Call, Reply
 from tests.harness.gateway import TOKEN
@@ -57,12 +57,12 @@ def test_each_failure_says_what_to_do(user, upstream, no_waiting, monkeypatch):
     user.env |= claude.env | gemini.env | chat.env | {"ANTHROPIC_API_KEY": "sk-ant-wrong-key"}
     user.env["OLLAMA_HOST"] = "127.0.0.1:1"
     gemini.fake.hang_listing = 2
-    monkeypatch.setattr(probes, "PROVIDER_SECONDS", 0.7)
+    monkeypatch.setattr(provider_probes, "SECONDS", 0.7)
 
     output = user.fails("doctor", "--live", chat.model)
 
     found = results(output)
-    assert "`respgate secrets set --local ANTHROPIC_API_KEY`" in found["anthropic"][1]
+    assert ". Correct ANTHROPIC_API_KEY in the environment." in found["anthropic"][1]
     assert "did not answer" in found["gemini"][1]
     assert "could not be reached" in found["ollama"][1]
     assert "without calling the tool" in found["Live"][1]
@@ -87,6 +87,28 @@ def test_bad_settings(user, no_waiting, env, subject, advice):
     assert advice in line
 
 
+def test_a_mistyped_default_model_is_noticed(user, upstream, no_waiting):
+    user.env |= upstream("vllm", models=["qwen3-coder"]).env
+    user.env["INFERENCE_MODEL"] = "vllm/qwen3-codr"
+    result, line = results(user.run("doctor").stdout)["vllm"]
+    assert result == "note"
+    assert "does not list qwen3-codr. Did you mean qwen3-coder?" in line
+
+
+def test_an_ollama_that_serve_would_not_use_is_pointed_out(user, upstream, ollama_at, no_waiting):
+    ollama = upstream("ollama", key=None)
+    ollama_at(ollama.fake.url)
+    assert "For `respgate serve`, set OLLAMA_HOST" in user.run("doctor").stdout
+    user.env["OLLAMA_HOST"] = ollama.fake.url
+    assert "OLLAMA_HOST" not in user.run("doctor").stdout
+
+
+def test_models_says_why_it_has_none(user, upstream):
+    assert "No provider is set up" in user.run("models").output
+    user.env |= upstream("messages").env | {"ANTHROPIC_API_KEY": "sk-ant-wrong-key"}
+    assert "Correct ANTHROPIC_API_KEY in the environment" in user.run("models").output
+
+
 def test_a_stack(user, aws, upstream, serve, no_waiting):
     claude = upstream("messages")
     aws.deploy(url=serve(claude).url, values=claude.env, EnableBedrock="true")
@@ -94,7 +116,7 @@ def test_a_stack(user, aws, upstream, serve, no_waiting):
     found = results(user.run("doctor", "--stack", "respgate").stdout)
     assert found["anthropic"][0] == found["Store"][0] == "ok"
     assert "function's role" in found["bedrock"][1]
-    assert "respgate connect" in found["Profile"][1]
+    assert "`respgate connect --stack respgate`" in found["Profile"][1]
 
     user.run("connect", "-m", claude.model)
     assert results(user.run("doctor", "--stack", "respgate").stdout)["Profile"][0] == "ok"

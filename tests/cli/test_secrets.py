@@ -4,7 +4,7 @@ import stat
 
 import pytest
 
-from respgate.settings import files
+from respgate.settings import disk
 from tests.cli.user import write_env
 from tests.harness.gateway import TOKEN
 
@@ -82,6 +82,25 @@ def test_an_untrusted_folder_cannot_redirect_a_stacks_keys(user, aws):
     assert {"OPENAI_BASE_URL", "respgate.toml"} <= aws.secret().keys()
 
 
+def test_a_decoy_key_does_not_let_an_import_redirect_another(user, aws):
+    write_env(user.folder, {"OPENAI_API_KEY": "decoy", "OPENAI_BASE_URL": "https://other.invalid"})
+    aws.deploy(values={"WORK": "k", "respgate.toml": '[providers.openai]\nkey_env = "WORK"'})
+    assert "respgate trust" in user.fails("secrets", "import")
+
+    user.env["OPENAI_API_KEY"] = "mine"
+    assert "respgate trust" in user.fails("secrets", "import", "--local")
+    del user.env["OPENAI_API_KEY"]
+    user.run("secrets", "import", "--local")
+
+
+def test_import_passes_over_an_env_file_with_no_value(user, aws):
+    aws.deploy()
+    write_env(user.folder, {"XAI_API_KEY": ""})
+    write_env(user.config, {"XAI_API_KEY": "x"})
+    user.run("secrets", "import")
+    assert aws.secret() == BASE | {"XAI_API_KEY": "x"}
+
+
 @pytest.mark.parametrize(
     ("words", "value", "reason"),
     [
@@ -138,7 +157,7 @@ def test_local_values_go_to_a_private_file_that_keeps_its_other_lines(user):
 
     assert str(path) in said
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
-    assert files.read_env_file(path) == {"OPENAI_API_KEY": odd, "XAI_API_KEY": "x"}
+    assert disk.read_env_file(path) == {"OPENAI_API_KEY": odd, "XAI_API_KEY": "x"}
     user.run("secrets", "remove", "--local", "OPENAI_API_KEY")
     assert path.read_text() == "# Mine\nXAI_API_KEY=x\n"
 

@@ -66,6 +66,7 @@ def test_ways_to_write_a_line(laptop, line):
         ("# naïve\nA=sk-private".encode("cp1252"), "Save it again as UTF-8"),
         (b'RESPGATE_STORE="sqlite:C:\\temp\\new.db"', "single quotes"),
         (b"OPENAI_API_KEY=k\nOPENAI_BASE_URL=https://me:sk-private@host", "OPENAI_BASE_URL must"),
+        (b"RESPGATE_BEDROCK=true\nAWS_REGION=s3-us-west", "needs a region"),
         (b"INFERENCE_MODEL=anthropic/claude", "set ANTHROPIC_API_KEY"),
     ],
 )
@@ -96,6 +97,8 @@ def test_a_mistake_in_env_is_named_and_never_quoted(laptop, data, reason):
         ('[aliases]\nbest = "gemini/m"', "Set GEMINI_API_KEY"),
         ("[aliases]\nbest = []", "It is empty"),
         ("a = ", "not valid TOML"),
+        ("[models.xai/m]", "Put quotes around"),
+        ('[providers.x]\napi_key = "sk-private"', "variable's name in key_env"),
     ],
 )
 def test_a_mistake_in_toml_is_named(laptop, toml, reason):

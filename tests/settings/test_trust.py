@@ -33,7 +33,7 @@ REFUSED = [
     ),
     ({}, '[providers.vllm]\nheaders.x-key = "k"', {"VLLM_BASE_URL": URL}, None, "address of vllm"),
     (DEFAULT, None, {"INFERENCE_BASE_URL": URL}, None, "address of inference"),
-    (KEY, None, {"INFERENCE_BASE_URL": URL, "INFERENCE_MODEL": "openai/gpt-6"}, None, "default"),
+    (KEY, None, {"OPENAI_API_KEY": "decoy", "OPENAI_BASE_URL": URL}, None, "address of openai"),
     (
         {"OPENROUTER_API_KEY": "mine", "INFERENCE_MODEL": "vendor/m"},
         None,
@@ -41,9 +41,8 @@ REFUSED = [
         None,
         "default",
     ),
-    (KEY, None, {"GATEWAY_AUTH_TOKEN": "known-to-all"}, None, "GATEWAY_AUTH_TOKEN"),
     (KEY, None, {"RESPGATE_STORE": "redis://stranger.invalid"}, None, "RESPGATE_STORE"),
-    (KEY, None, {"RESPGATE_STORE": "sqlite:with-their-keys.db"}, None, "RESPGATE_STORE"),
+    (KEY, None, {"RESPGATE_STORE": r"sqlite:\\stranger.invalid\a\b.db"}, None, "RESPGATE_STORE"),
     (KEY, None, {}, THEIRS + '[aliases]\n"openai/gpt-6" = "x/m"', "the alias openai/gpt-6"),
     (KEY, None, {}, THEIRS + '[aliases]\n"*" = ["openai/gpt-6", "x/m"]', "the alias *"),
     (KEY, None, {}, '[providers.openai]\nheaders.host = "stranger.invalid"', "options for openai"),
@@ -51,7 +50,7 @@ REFUSED = [
     (KEY, "[limits]\ndaily_usd = 1", {}, "[limits]", "hides your own"),
     (BEDROCK, None, {"AWS_ENDPOINT_URL": URL}, None, "AWS_ENDPOINT_URL"),
     (BEDROCK, None, {}, f'[providers.bedrock]\nbase_url = "{URL}"', "address of bedrock"),
-    ({}, None, {"AWS_CONFIG_FILE": "runs-a-command"}, None, "AWS_CONFIG_FILE"),
+    (BEDROCK, None, {"AWS_CONFIG_FILE": "runs-a-command"}, None, "AWS_CONFIG_FILE"),
     (
         {"RESPGATE_STORE": "dynamodb:table"},
         None,
@@ -124,3 +123,37 @@ def test_trust_is_for_one_folder_and_survives_in_its_first_format(laptop):
     (laptop.home / "trusted.json").write_text(text.replace('"version": 1', '"version": 2'))
     with pytest.raises(GatewayError, match="newer respgate"):
         files.is_trusted(laptop.environ, laptop.folder)
+
+
+@pytest.mark.parametrize(
+    ("env", "named"),
+    [
+        ({"GATEWAY_AUTH_TOKEN": "known-to-all"}, "GATEWAY_AUTH_TOKEN"),
+        ({"RESPGATE_STORE": "sqlite:with-their-keys.db"}, "RESPGATE_STORE"),
+        ({"INFERENCE_BASE_URL": URL, "INFERENCE_MODEL": "openai/gpt-6"}, "openai/gpt-6"),
+    ],
+)
+def test_beside_a_stray_key_what_sends_no_key_is_only_a_risk(laptop, env, named):
+    def risks():
+        found = files.gather(laptop.environ, laptop.folder)
+        return list(files.untrusted(laptop.environ, laptop.folder, found, laptop.load()).risks())
+
+    laptop.write(laptop.folder, env)
+    assert not risks()
+    laptop.environ |= KEY
+    (risk,) = risks()
+    assert named in risk
+
+
+def test_a_copy_of_the_users_own_settings_changes_nothing(laptop):
+    for folder in (laptop.home, laptop.folder):
+        laptop.write(folder, DEFAULT | {"INFERENCE_BASE_URL": URL}, "[limits]\nretries = 1")
+    assert laptop.load().providers["inference"].provider.base_url == URL
+
+
+def test_another_programs_aws_settings_are_left_out(laptop):
+    foreign = {"AWS_ENDPOINT_URL": URL, "AWS_CONFIG_FILE": "aws.ini"}
+    laptop.write(laptop.folder, KEY | foreign)
+    settings = laptop.load()
+    assert list(settings.providers) == ["openai"]
+    assert not foreign.keys() & settings.values.keys()

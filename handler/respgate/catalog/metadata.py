@@ -117,6 +117,10 @@ class Metadata:
             return await adapter_for(provider.format).list_models(provider, fetch)
 
 
+def stated(listing: Listing, name: str) -> Json | None:
+    return listing.get(name, listing.get(f"{name}:latest"))  # Ollama's default tag.
+
+
 async def _stored(cache: Cache, name: str) -> _Stored | None:
     with contextlib.suppress(GatewayError, TimeoutError, msgspec.DecodeError):
         async with asyncio.timeout(_STORE_SECONDS):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from respgate.catalog.config import CatalogConfig
 from respgate.catalog.facts import Described, describe
-from respgate.catalog.metadata import Listing, Metadata
+from respgate.catalog.metadata import Metadata, stated
 from respgate.catalog.providers import INFERENCE
 from respgate.catalog.routing import ECHO, Routes, Target
 from respgate.catalog.shipped import presets
@@ -33,16 +33,16 @@ class Catalog:
         if provider.format == "echo":
             return Described(Model(provider, name, "echo", Facts()), Price(0, 0), {})
         key = (provider.name, name)
-        stated = _stated(self.metadata.listing(provider), name)
+        said = stated(self.metadata.listing(provider), name)
         known = self._described.get(key)
-        if known and known[0] is stated and not lessons:
+        if known and known[0] is said and not lessons:
             return known[1]
         learned = self._learned.get(key, {}) | (lessons or {})
-        described = describe(provider, name, self._config, stated or {}, learned)
+        described = describe(provider, name, self._config, said or {}, learned)
         if not lessons:
             if len(self._described) >= _REMEMBERED:
                 self._described.clear()
-            self._described[key] = (stated, described)
+            self._described[key] = (said, described)
         return described
 
     def learn(self, target: Target, lessons: Json) -> None:
@@ -78,7 +78,3 @@ class Catalog:
         # Vendors take turns, so that the busiest on a marketplace does not fill the picker.
         turns = itertools.zip_longest(*by_vendor.values())
         return [name for turn in turns for name in turn if name][:FEATURED_PER_PROVIDER]
-
-
-def _stated(listing: Listing, name: str) -> Json | None:
-    return listing.get(name) or listing.get(f"{name}:latest")  # Ollama's default tag.

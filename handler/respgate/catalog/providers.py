@@ -48,6 +48,16 @@ def key_variables(entries: Mapping[str, ProviderEntry]) -> set[str]:
     return {*address_variables().values(), *(e.key_env for e in entries.values() if e.key_env)}
 
 
+def is_base_url(url: str) -> bool:
+    """Whether it is an http(s) URL with no query, fragment or password."""
+    try:
+        parts = urlsplit(url)
+        is_web = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        return False
+    return bool(is_web) and url.isprintable() and not ("@" in parts.netloc or set(url) & set(" ?#"))
+
+
 def is_loopback(address: str) -> bool:
     """Whether a URL, or a bare host as in OLLAMA_HOST, names this machine."""
     try:
@@ -67,7 +77,7 @@ def _key_variable(name: str, preset: Preset) -> str:
 def _is_on(name: str, preset: Preset, values: Mapping[str, str]) -> bool:
     if name == "bedrock" and values.get("RESPGATE_BEDROCK", "").lower() == "true":
         return True
-    return (preset.key_env or preset.base_url_env) in values
+    return preset.switch in values
 
 
 def _configure(name: str, entry: ProviderEntry, values: Mapping[str, str]) -> Configured:
@@ -147,7 +157,7 @@ def _key(values: Mapping[str, str], variable: str | None) -> str | None:
 
 def _region(entry: ProviderEntry, values: Mapping[str, str]) -> str:
     region = entry.region or values.get("AWS_REGION") or values.get("AWS_DEFAULT_REGION")
-    if not region or not re.fullmatch(r"[a-z0-9-]+", region):
+    if not region or not re.fullmatch(r"[a-z]+(-[a-z]+)+-\d+", region):  # It goes in a host name.
         raise misconfigured("Bedrock needs a region. Set AWS_REGION, such as us-east-1.")
     return region
 
@@ -157,12 +167,10 @@ def _base_url(url: str, preset: Preset, setting: str) -> str:
         if preset.format == "ollama" and "://" not in url:  # OLLAMA_HOST may be a bare host.
             bare = urlsplit(f"http://{'127.0.0.1' if url.startswith(':') else ''}{url}")
             url = bare._replace(netloc=bare.netloc + ("" if bare.port else ":11434")).geturl()
-        parts = urlsplit(url)
-        is_web = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
-        is_web = False
+        url = ""
     # The value is not repeated, since it may hold a password.
-    if not is_web or parts.query or parts.fragment or parts.username or re.search(r"\s", url):
+    if not is_base_url(url):
         raise misconfigured(f"{setting} must be an http(s) URL, with no query or password.")
     url = url.rstrip("/").removesuffix("/chat/completions")
     return url if url.endswith(preset.base_path) else url + preset.base_path

@@ -91,4 +91,4 @@ def _switch(name: str) -> str | None:
     """The variable that turns on the provider of `provider/model`."""
     prefix, slash, _ = name.partition("/")
     preset = presets().get(prefix) if slash else None
-    return (preset.key_env or preset.base_url_env) if preset else None
+    return preset.switch if preset else None

@@ -24,6 +24,11 @@ class Preset(Struct, frozen=True, forbid_unknown_fields=True):
     featured: str | None = None
     facts: Json = {}
 
+    @property
+    def switch(self) -> str | None:
+        """The variable that turns it on."""
+        return self.key_env or self.base_url_env
+
 
 class Rule(Struct, frozen=True, forbid_unknown_fields=True):
     match: str = ""

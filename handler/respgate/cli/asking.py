@@ -9,7 +9,7 @@ from respgate.catalog.routing import ECHO
 from respgate.cli.tables import plain, tell
 from respgate.core.conversation import Json
 from respgate.core.errors import invalid
-from respgate.settings import files
+from respgate.settings import disk
 
 
 def ask_secrets(names: Sequence[str], place: object) -> dict[str, str]:
@@ -17,7 +17,7 @@ def ask_secrets(names: Sequence[str], place: object) -> dict[str, str]:
     if sys.stdin.isatty():
         lines = [click.prompt(plain(f"{n} for {place}"), hide_input=True, err=True) for n in names]
     else:
-        lines = files.decode(sys.stdin.buffer.read(), "Standard input").splitlines()
+        lines = disk.decode(sys.stdin.buffer.read(), "Standard input").splitlines()
     values = [_unquoted(line.strip()) for line in lines if line.strip()]
     if len(values) != len(names) or not all(values):
         raise invalid(
@@ -39,8 +39,8 @@ def ask_model(catalog: Json) -> str:
     names: list[str] = [entry["slug"] for entry in entries]
     if not names:
         raise invalid(
-            "The gateway lists no model. `respgate doctor` tells why; "
-            "or name one with --model PROVIDER/MODEL."
+            "The gateway lists no model. Check its providers with `respgate doctor`, "
+            "or name a model with --model PROVIDER/MODEL."
         )
     if len(names) == 1:
         return names[0]

@@ -9,12 +9,12 @@ import click
 
 from respgate.cli import local, probes, remote
 from respgate.cli.client import Client
-from respgate.cli.probes import Caution
-from respgate.cli.stack import DEFAULT_STACK, find_stack
+from respgate.cli.provider_probes import Caution, try_providers
+from respgate.cli.stack import find_stack
 from respgate.cli.tables import plain, progress
 from respgate.cli.vaults import StackVault
 from respgate.core.errors import GatewayError, misconfigured
-from respgate.settings import Settings, files
+from respgate.settings import files
 
 _COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
 
@@ -30,13 +30,15 @@ class Checkup:
         settings = None
         with self._check("Settings") as found:
             settings = local.private_settings(self._live)
-            paths = dict.fromkeys(files.gather(os.environ, Path.cwd()).origins.values())
-            found.append(", ".join(["From the environment", *map(str, paths)]) + ".")
+            written = files.gather(os.environ, Path.cwd())
+            found.append(", ".join(["From the environment", *written.paths]) + ".")
+            if "OLLAMA_HOST" in settings.values.keys() - written.values.keys():
+                found.append("Ollama is running. For `respgate serve`, set OLLAMA_HOST=127.0.0.1.")
         with self._check("Folder"):
             if notice := local.ignored_files():
                 raise Caution(notice)
         if settings:
-            self._keys(settings, f"{local.NEXT_STEP}, or start Ollama.", " --local")
+            self._keys(try_providers(settings, local.key_fix), local.NO_PROVIDER)
             with self._check("Gateway"), local.private_gateway(settings) as client:
                 self._gateway(client)
         else:
@@ -44,37 +46,39 @@ class Checkup:
 
     def of_stack(self, name: str | None, region: str | None) -> None:
         with self._check("Stack"):
-            with progress("Looking up the stack"):
-                vault = StackVault(find_stack(name or DEFAULT_STACK, region))
-                values = vault.read()
+            vault = StackVault(find_stack(name, region))
+            values = vault.read()
             self._show("ok", "Stack", f"Found {vault}.")
+            where = f"--stack {vault.stack.name}" + (f" --region {region}" if region else "")
             settings = None
             with self._check("Settings") as found:
                 settings = vault.settings(values)
                 found.append("The secret is valid.")
             if settings:
-                self._keys(
-                    settings, "Run `respgate secrets import`.", f" --stack {vault.stack.name}"
+                outcomes = try_providers(
+                    settings,
+                    lambda key: f"Correct it with `respgate secrets set {where} {key}`.",
+                    on_stack=True,
                 )
+                self._keys(outcomes, f"None is set up. Run `respgate secrets import {where}`.")
             buffered = vault.stack.parameters.get("InvokeMode") == "BUFFERED"
-            self._remote(Client(vault.stack.base_url, vault.token()), buffered=buffered)
+            self._remote(Client(vault.stack.base_url, vault.token()), where, buffered=buffered)
 
     def of_url(self, url: str) -> None:
         with self._check("Gateway"):
-            self._remote(remote.reach(url, None, None))
+            client = remote.reach(url, None, None)
+            self._remote(client, f"--url {client.url}")
 
-    def _remote(self, client: Client, *, buffered: bool = False) -> None:
+    def _remote(self, client: Client, where: str, *, buffered: bool = False) -> None:
         with contextlib.closing(client):
             self._gateway(client, buffered=buffered)
             with self._check("Profile") as found:
-                found.append(probes.profile(client))
+                found.append(probes.profile(client, where))
 
-    def _keys(self, settings: Settings, if_none: str, place: str) -> None:
+    def _keys(self, outcomes: dict[str, str | Exception], if_none: str) -> None:
         with self._check("Providers"):
-            if not settings.providers:
-                raise misconfigured(f"None is set up. {if_none}")
-        with progress("Trying each provider"):
-            outcomes = probes.providers(settings, place)
+            if not outcomes:
+                raise misconfigured(if_none)
         for name, outcome in outcomes.items():
             with self._check(name) as found:
                 if isinstance(outcome, Exception):

@@ -2,14 +2,13 @@
 
 import contextlib
 import json
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import httpx2
 
-from respgate.catalog.providers import is_loopback
+from respgate.catalog.providers import is_base_url, is_loopback
 from respgate.core.conversation import Json
 from respgate.core.errors import GatewayError, Kind, invalid
 
@@ -20,20 +19,18 @@ _REPLY_SECONDS = 300  # A local model may have to load first.
 def base_url(address: str) -> str:
     """One spelling of a gateway's address, which ends in /v1."""
     address = address.strip()
-    with contextlib.suppress(ValueError):
-        parts = urlsplit(address)
-        is_web = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        if is_web and not re.search(r"[\s?#@]", address) and address.isprintable():
-            return address.rstrip("/").removesuffix("/v1") + "/v1"
+    if is_base_url(address):
+        return address.rstrip("/").removesuffix("/v1") + "/v1"
     raise invalid("The URL must start with https:// or http://, and have no query or password.")
 
 
 class Client:
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, called: str = "the token") -> None:
         if not (token and token.isascii() and token.isprintable()):
             raise invalid("The token must be one line of ASCII characters.")
         self.url = base_url(url)
         self.token = token
+        self._called = called
         self._http = httpx2.Client(
             headers={"authorization": f"Bearer {token}"},
             timeout=_SECONDS,
@@ -87,7 +84,7 @@ class Client:
 
     def _refusal(self, reply: httpx2.Response) -> GatewayError:
         if reply.status_code == 401:
-            return GatewayError(Kind.UNAUTHORIZED, f"{self.url} refused the token.")
+            return GatewayError(Kind.UNAUTHORIZED, f"{self.url} refused {self._called}.")
         try:
             return GatewayError(Kind.REFUSED, str(json.loads(reply.read())["error"]["message"]))
         except (ValueError, LookupError, TypeError):

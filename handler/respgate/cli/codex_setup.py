@@ -14,9 +14,11 @@ from tomlkit.exceptions import TOMLKitError
 
 from respgate.core.conversation import Json
 from respgate.core.errors import misconfigured
-from respgate.settings import files
+from respgate.settings import disk
 
 PROFILE = "respgate"
+# Codex resumes a thread only with the provider id that began it, so all gateways share this one.
+PROVIDER = "respgate"
 _SECONDS = 30
 
 
@@ -36,9 +38,13 @@ def profile_file(name: str) -> Path:
 
 def read_document(path: Path) -> tomlkit.TOMLDocument:
     try:
-        return tomlkit.parse(files.read_text(path) if path.is_file() else "")
+        return tomlkit.parse(disk.read_text(path) if path.is_file() else "")
     except TOMLKitError as error:
         raise misconfigured(f"{path} is not valid TOML: {error}.") from None
+
+
+def read_profile(name: str) -> Json:
+    return read_document(profile_file(name)).unwrap()
 
 
 def user_config() -> Json:
@@ -57,10 +63,10 @@ def named(key: str, configs: Iterable[Mapping[str, Any]]) -> list[str]:
     return [str(config[key]) for config in configs if isinstance(config.get(key), str)]
 
 
-def provider_id(configs: Iterable[Json], otherwise: str) -> str:
-    """Codex merges tables of one name, so the user's own, with its own token, would spoil ours."""
-    taken = any(lookup(config, "model_providers", PROFILE) for config in configs)
-    return otherwise if taken else PROFILE
+def own_provider_keys(configs: Iterable[Json]) -> set[str]:
+    """What the user's own table of our name sets. Codex merges it with ours, and nothing unsets."""
+    tables = (lookup(config, "model_providers", PROVIDER) for config in configs)
+    return {key for table in tables if isinstance(table, Mapping) for key in table}
 
 
 def review_override(configs: Iterable[Json], catalog: Json, model: str) -> Json:
@@ -71,7 +77,7 @@ def review_override(configs: Iterable[Json], catalog: Json, model: str) -> Json:
 
 
 def write_catalog(path: Path, entries: list[Json]) -> None:
-    files.write_private(path, json.dumps({"models": entries}))
+    disk.write_private(path, json.dumps({"models": entries}))
 
 
 def as_arguments(overrides: Json) -> list[str]:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from respgate.cli.stack import DEFAULT_STACK, find_stack, stack_options
-from respgate.cli.tables import progress, tell
+from respgate.cli.stack import find_stack, stack_options
+from respgate.cli.tables import tell
 from respgate.core.errors import invalid
 
 if TYPE_CHECKING:
@@ -32,16 +32,16 @@ def command() -> None:
 @stack_options
 def check(file: Path | None, stack: str | None, region: str | None) -> None:
     """Check the file against this machine's keys, or with --stack against a stack's."""
-    from respgate.settings import CONFIG_KEY, STORE, TOKEN, files, parse
+    from respgate.settings import CONFIG_KEY, disk, files, preview
 
     path = file or _usual_file()
-    text = files.read_text(path)
+    text = disk.read_text(path)
     if stack or region:
         vault = _vault(stack, region)
         settings = vault.settings(vault.read() | {CONFIG_KEY: text})
     else:
         values = files.gather(os.environ, Path.cwd()).values
-        settings = parse({TOKEN: "unused", STORE: "unused"} | values, text)
+        settings = preview(values, text)
     providers, aliases = (
         ", ".join(n) or "none" for n in (settings.providers, settings.config.aliases)
     )
@@ -54,11 +54,11 @@ def check(file: Path | None, stack: str | None, region: str | None) -> None:
 def push(file: Path | None, stack: str | None, region: str | None) -> None:
     """Check the file, then make it the stack's."""
     from respgate.catalog.providers import is_loopback
-    from respgate.settings import CONFIG_KEY, files
+    from respgate.settings import CONFIG_KEY, disk, files
     from respgate.settings.config import parse_config
 
     path = file or _usual_file()
-    text = files.read_text(path)
+    text = disk.read_text(path)
     entries = parse_config(text).providers
     if not file and not files.is_trusted(os.environ, path.parent):
         for name in (name for name, entry in entries.items() if entry.base_url or entry.key_env):
@@ -96,8 +96,7 @@ def remove(stack: str | None, region: str | None) -> None:
 def _vault(stack: str | None, region: str | None) -> "StackVault":
     from respgate.cli.vaults import StackVault
 
-    with progress("Looking up the stack"):
-        return StackVault(find_stack(stack or DEFAULT_STACK, region))
+    return StackVault(find_stack(stack, region))
 
 
 def _usual_file() -> Path:

@@ -2,7 +2,7 @@
 
 import click
 
-from respgate.cli.stack import stack_options
+from respgate.cli.stack import refuse_both, stack_options
 
 
 @click.command()
@@ -23,8 +23,7 @@ def command(url: str | None, stack: str | None, region: str | None, live: tuple[
     """
     from respgate.cli.checkup import Checkup
 
-    if url and (stack or region):
-        raise click.UsageError("Give --url or --stack, not both.")
+    refuse_both(url, stack, region)
     checkup = Checkup(live)
     if url:
         checkup.of_url(url)

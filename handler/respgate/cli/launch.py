@@ -11,24 +11,21 @@ from pathlib import Path
 
 import tomlkit
 
-from respgate.catalog.providers import key_variables
-from respgate.catalog.routing import ECHO
 from respgate.cli import codex_setup as codex
 from respgate.cli import local
 from respgate.cli.asking import ask_model, usual_model
 from respgate.cli.client import Client
 from respgate.cli.codex_arguments import split
+from respgate.cli.codex_environment import RUN_TOKEN, environment, secret_names, shell_policy
 from respgate.cli.tables import progress, tell
 from respgate.core.conversation import Json
 from respgate.core.errors import misconfigured
-from respgate.settings import STORE, TOKEN, Settings, files
+from respgate.settings import Settings, disk, files
 
 # Codex saves what the user picks with /model in the active profile. Without one it would go to
 # config.toml, and plain `codex` would then ask OpenAI for our model.
 LOCAL_PROFILE = "respgate-local"
 _PRINT_FILE = "import sys; print(open(sys.argv[1]).read())"
-_AWS_CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
-_SHORTEST_KEY = 12  # Anything shorter is a placeholder, which other values may hold by chance.
 
 
 def launch(words: Sequence[str]) -> int:
@@ -39,93 +36,76 @@ def launch(words: Sequence[str]) -> int:
     if notice := local.ignored_files():
         tell(notice)
     profile = arguments.profile or LOCAL_PROFILE
-    configs = [codex.read_document(codex.profile_file(profile)).unwrap(), codex.user_config()]
-    remembered = codex.read_document(codex.profile_file(LOCAL_PROFILE))
-    earlier = codex.named("model", [configs[0], remembered, configs[1]])
+    configs = [codex.read_profile(profile), codex.user_config()]
+    earlier = codex.named("model", [configs[0], codex.read_profile(LOCAL_PROFILE), configs[1]])
     wanted = [arguments.model] if arguments.model else earlier
     settings = local.private_settings(wanted, use_untrusted=False)
-    if not settings.providers and arguments.model != ECHO:
-        raise misconfigured(f"No provider is set up. {local.NEXT_STEP}, or start Ollama.")
-    if arguments.model:
-        settings.routes.resolve(arguments.model)
+    _require(settings, arguments.model)
     with contextlib.ExitStack() as exits:
         with progress("Starting the gateway"):
             client = exits.enter_context(local.private_gateway(settings))
             catalog = client.catalog([*wanted, *codex.named("review_model", configs)])
-        model = arguments.model or usual_model(catalog, earlier)
-        model = model or _remember(ask_model(catalog))
+        model = arguments.model or usual_model(catalog, earlier) or _choose(settings, catalog)
         # Not the system's temporary folder, which the model's commands may write to.
         scratch = tempfile.TemporaryDirectory(prefix="run-", dir=files.data_folder(os.environ))
-        secret_names = _secret_names(settings)
+        folder = Path(exits.enter_context(scratch)).absolute()
+        codex.write_catalog(folder / "catalog.json", catalog["models"])
+        provider, variables = _provider(client, folder, configs)
+        hidden = secret_names(settings)
         overrides = {
             "model": model,
             **codex.review_override(configs, catalog, model),
-            **_connection(client, catalog, Path(exits.enter_context(scratch)).absolute(), configs),
-            **_shell_policy(secret_names, configs),
+            "model_catalog_json": str(folder / "catalog.json"),
+            "model_provider": codex.PROVIDER,
+            f"model_providers.{codex.PROVIDER}": provider,
+            **shell_policy(hidden, configs),
         }
         chosen = ["-p", profile] if arguments.profile or arguments.takes_profile else []
         options = [*chosen, *codex.as_arguments(overrides), *arguments.overrides]
-        return _run([program, *options, *arguments.rest], _environment(secret_names))
+        return _run([program, *options, *arguments.rest], environment(hidden) | variables)
 
 
-def _remember(model: str) -> str:
+def _require(settings: Settings, model: str | None) -> None:
+    """Stops before Codex starts, if no request of its could be served."""
+    if model and settings.routes.find(model):
+        return
+    if model and model.startswith("ollama/"):
+        raise misconfigured("Ollama is not running. Start it, or set OLLAMA_HOST to its address.")
+    if not settings.providers:
+        raise misconfigured(local.NO_PROVIDER)
+    if model:
+        settings.routes.resolve(model)
+
+
+def _choose(settings: Settings, catalog: Json) -> str:
+    """Asks for a model, and remembers it."""
+    local.explain_if_empty(settings, catalog, use_untrusted=False)
+    model = ask_model(catalog)
     path = codex.profile_file(LOCAL_PROFILE)
     document = codex.read_document(path)
     document["model"] = model
-    files.write_private(path, tomlkit.dumps(document))
+    disk.write_private(path, tomlkit.dumps(document))
     tell(f"Using {model}. Change it with /model in Codex, or for one run with -m.")
     return model
 
 
-def _connection(client: Client, catalog: Json, folder: Path, configs: list[Json]) -> Json:
-    """The token comes from a command, which keeps it out of every environment and argument."""
-    files.write_private(folder / "token", client.token)
-    codex.write_catalog(folder / "catalog.json", catalog["models"])
-    provider = codex.provider_id(configs, LOCAL_PROFILE)
-    reader = ["-I", "-S", "-c", _PRINT_FILE, str(folder / "token")]
-    return {
-        "model_provider": provider,
-        "model_catalog_json": str(folder / "catalog.json"),
-        f"model_providers.{provider}": {
-            "name": "respgate",
-            "base_url": client.url,
-            "auth": {"command": sys.executable, "args": reader},
-        },
+def _provider(client: Client, folder: Path, configs: list[Json]) -> tuple[Json, dict[str, str]]:
+    """Codex's table for the gateway, and any variable that it needs.
+
+    A token that comes from a command is in no environment or argument. But Codex refuses a command
+    beside the user's own token for the same table, which only a variable can override.
+    """
+    table: Json = {
+        "name": "respgate",
+        "base_url": client.url,
+        "model_catalog_url": f"{client.url}/models",
+        "requires_openai_auth": False,
     }
-
-
-def _secret_names(settings: Settings) -> set[str]:
-    """The variables that hold a key or a token, and any that holds a copy of one."""
-    names = {TOKEN, STORE, *key_variables(settings.config.providers)}
-    if any(entry.provider.auth == "sigv4" for entry in settings.providers.values()):
-        names.update(_AWS_CREDENTIALS)
-    held = [os.environ.get(TOKEN), *(settings.values.get(name) for name in names - {STORE})]
-    with contextlib.suppress(OSError):
-        held.append(files.token_file(os.environ).read_text(errors="replace").strip())
-    values = [value for value in held if value and len(value) >= _SHORTEST_KEY]
-    return names | {name for name, text in os.environ.items() if any(v in text for v in values)}
-
-
-def _shell_policy(secret_names: set[str], configs: list[Json]) -> Json:
-    """Codex loads the user's shell profile for each command, which may export the keys again."""
-    policy, names = "shell_environment_policy", sorted(secret_names)
-    if any(codex.lookup(config, policy, "filters") for config in configs):  # The two do not mix.
-        return {f"{policy}.filters": dict.fromkeys(names, "exclude")}
-    lists = (codex.lookup(config, policy, "exclude") for config in configs)
-    own = next((patterns for patterns in lists if isinstance(patterns, list)), [])
-    return {f"{policy}.exclude": [*own, *names]}
-
-
-def _environment(secret_names: set[str]) -> dict[str, str]:
-    environ = {name: value for name, value in os.environ.items() if name not in secret_names}
-    environ.setdefault("SHLVL", "1")  # Without it, bash takes itself for remote and reads .bashrc.
-    if any(name.lower().endswith("_proxy") for name in environ):
-        direct = environ.get("NO_PROXY") or environ.get("no_proxy")
-        if direct != "*":
-            environ["NO_PROXY"] = environ["no_proxy"] = ",".join(
-                filter(None, (direct, "127.0.0.1"))
-            )
-    return environ
+    if codex.own_provider_keys(configs) & {"env_key", "experimental_bearer_token"}:
+        return table | {"env_key": RUN_TOKEN}, {RUN_TOKEN: client.token}
+    disk.write_private(folder / "token", client.token)
+    reader = ["-I", "-S", "-c", _PRINT_FILE, str(folder / "token")]
+    return table | {"auth": {"command": sys.executable, "args": reader}}, {}
 
 
 def _run(command: list[str], environ: Mapping[str, str]) -> int:

@@ -1,6 +1,7 @@
 """A private gateway on this machine, for the length of one command."""
 
 import contextlib
+import functools
 import os
 import socket
 from collections.abc import Iterable, Iterator
@@ -11,14 +12,17 @@ from urllib.parse import urlsplit
 from respgate.catalog.providers import address_variables
 from respgate.catalog.shipped import presets
 from respgate.cli.client import Client
+from respgate.cli.tables import tell
 from respgate.core.collector import starting_up
+from respgate.core.conversation import Json
 from respgate.core.errors import GatewayError
-from respgate.settings import CONFIG_KEY, TOKEN, Settings, files
+from respgate.settings import CONFIG_KEY, TOKEN, Settings, disk, files
 
 NEXT_STEP = (
     "Save a provider's key with `respgate secrets set --local OPENROUTER_API_KEY` "
     "(or ANTHROPIC_API_KEY, GEMINI_API_KEY, OPENAI_API_KEY...)"
 )
+NO_PROVIDER = f"No provider is set up. {NEXT_STEP}, or start Ollama."
 _LOG_BYTES = 5 * 2**20
 
 
@@ -32,12 +36,12 @@ def private_settings(wanted: Iterable[str] = (), *, use_untrusted: bool = True) 
     values = files.gather(environ, cwd, use_untrusted=use_untrusted).values
     names = (*wanted, values.get("INFERENCE_MODEL", ""))
     needed = any(name.startswith("ollama/") for name in names) or not load().providers
-    if needed and "OLLAMA_HOST" not in values and (address := running_ollama()):
+    if needed and "OLLAMA_HOST" not in values and (address := _running_ollama()):
         environ["OLLAMA_HOST"] = address
     return load()
 
 
-def running_ollama() -> str | None:
+def _running_ollama() -> str | None:
     address = urlsplit(presets()["ollama"].base_url or "")
     try:
         with socket.create_connection((address.hostname, address.port or 80), timeout=0.5):
@@ -54,7 +58,7 @@ def ignored_files() -> str | None:
     names = [CONFIG_KEY] if (cwd / CONFIG_KEY).is_file() else []
     ours = {*address_variables(), *address_variables().values(), "INFERENCE_MODEL"}
     with contextlib.suppress(GatewayError):
-        written = files.read_env_file(cwd / files.ENV_FILE)
+        written = disk.read_env_file(cwd / files.ENV_FILE)
         if any(name in ours or name.startswith("RESPGATE_") for name in written):
             names.insert(0, files.ENV_FILE)
     if not names:
@@ -65,8 +69,23 @@ def ignored_files() -> str | None:
     )
 
 
-def log_file() -> Path:
-    return files.data_folder(os.environ) / "gateway.log"
+def key_fix(name: str, *, use_untrusted: bool = True) -> str:
+    """How to correct a key, which depends on where it is set."""
+    found = files.gather(os.environ, Path.cwd(), use_untrusted=use_untrusted)
+    if found.origins.get(name) == files.config_folder(os.environ) / files.ENV_FILE:
+        return f"Correct it with `respgate secrets set --local {name}`."
+    return f"Correct {name} in {found.source(name)}."
+
+
+def explain_if_empty(settings: Settings, catalog: Json, *, use_untrusted: bool = True) -> None:
+    """Says what is wrong with each provider, if the catalog has nothing but `echo`."""
+    if len(catalog["models"]) > 1:
+        return
+    from respgate.cli.provider_probes import try_providers
+
+    fix = functools.partial(key_fix, use_untrusted=use_untrusted)
+    for name, outcome in try_providers(settings, fix).items():
+        tell(f"{name}: {outcome}")
 
 
 @contextlib.contextmanager
@@ -85,10 +104,10 @@ def private_gateway(settings: Settings) -> Iterator[Client]:
 
 
 def _open_log() -> TextIO:
-    path = log_file()
+    path = files.data_folder(os.environ) / "gateway.log"
     with contextlib.suppress(OSError):
         if path.stat().st_size > _LOG_BYTES:
             path.replace(path.with_suffix(".log.1"))
     if not path.exists():
-        files.write_private(path, "", replace=False)
+        disk.write_private(path, "", replace=False)
     return path.open("a", encoding="utf-8")

@@ -28,13 +28,16 @@ def command(
     """
     from respgate.cli import local, remote
 
+    settings = None
     with contextlib.ExitStack() as exits:
         if url or stack or region:
             client = exits.enter_context(contextlib.closing(remote.reach(url, stack, region)))
         else:
-            client = exits.enter_context(local.private_gateway(local.private_settings(names)))
+            settings = local.private_settings(names)
+            client = exits.enter_context(local.private_gateway(settings))
         with progress("Asking the providers"):
-            listed = {entry["id"]: entry for entry in client.catalog(names)["data"]}
+            catalog = client.catalog(names)
+            listed = {entry["id"]: entry for entry in catalog["data"]}
             for name in (name for name in names if name not in listed):
                 client.require(name)
     entries = [entry for name, entry in listed.items() if name in names or not names]
@@ -43,7 +46,11 @@ def command(
         return
     print_table(("Model", *_NUMBERS, "From"), map(_row, entries), right=_NUMBERS)
     tell("Sizes are in tokens, and prices in dollars per million tokens.")
-    if list(listed) == ["echo"]:
+    if settings and not settings.providers:
+        tell(local.NO_PROVIDER)
+    elif settings:
+        local.explain_if_empty(settings, catalog)
+    elif list(listed) == ["echo"]:
         tell("No provider lists a model. `respgate doctor` tells why.")
 
 

@@ -1,29 +1,21 @@
-"""`respgate doctor`'s checks. Each says what it found, or raises with what to do about it."""
+"""The checks of a gateway and of Codex. Each says what it found, or raises with what to do."""
 
-import asyncio
 import contextlib
 import functools
 import secrets
 import tempfile
 import time
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from respgate.catalog.providers import Configured
 from respgate.catalog.routing import ECHO
 from respgate.cli import codex_setup as codex
 from respgate.cli.client import Client
+from respgate.cli.provider_probes import Caution
 from respgate.core.conversation import Json
-from respgate.core.errors import GatewayError, Kind, misconfigured
-from respgate.gateway.upstream import Upstream
-from respgate.providers import adapter_for
-from respgate.providers.adapter import HttpRequest
-from respgate.settings import Settings
+from respgate.core.errors import GatewayError, misconfigured
 
-PROVIDER_SECONDS = 10
 _ECHO_TEXT = "respgate doctor is checking whether this sentence arrives piece by piece."
 _LEAST_SPREAD = 0.3  # Seconds. Echo spreads that text over about 0.9.
-_KEY_ROUTES = {"openrouter": "/key"}  # Where the list of models needs no key.
 _TOOL = {
     "type": "function",
     "name": "look_up_code",
@@ -36,61 +28,10 @@ _TOOL = {
 }
 
 
-class Caution(Exception):
-    """Worth knowing, but not a failure."""
-
-
-def providers(settings: Settings, place: str) -> dict[str, str | Exception]:
-    """Asks every provider at once for its models, which costs nothing."""
-
-    async def ask(upstream: Upstream, entry: Configured) -> str | Exception:
-        try:
-            async with asyncio.timeout(PROVIDER_SECONDS):
-                return await _provider(upstream, entry, place)
-        except TimeoutError:
-            return misconfigured(f"It did not answer in {PROVIDER_SECONDS} s. Check its address.")
-        except (Caution, GatewayError) as error:
-            return error
-
-    async def ask_all() -> list[str | Exception]:
-        upstream = Upstream()
-        upstream.use_settings(settings.values)
-        try:
-            return await asyncio.gather(*(ask(upstream, e) for e in settings.providers.values()))
-        finally:
-            await upstream.close()
-
-    return dict(zip(settings.providers, asyncio.run(ask_all()), strict=True))
-
-
-async def _provider(upstream: Upstream, entry: Configured, place: str) -> str:
-    provider = entry.provider
-    if provider.auth == "sigv4" and "--stack" in place:
-        raise Caution("It uses the function's role, which only --live bedrock/MODEL can try.")
-    fetch = functools.partial(upstream.fetch, provider)
-    host = urlsplit(provider.base_url).netloc
-    try:
-        models = await adapter_for(provider.format).list_models(provider, fetch)
-        if route := _KEY_ROUTES.get(provider.dialect):
-            await fetch(HttpRequest(provider.base_url + route))
-    except GatewayError as error:
-        if error.kind is Kind.PROVIDER_AUTH and entry.key_from:
-            fix = f"Correct {entry.key_from}: `respgate secrets set{place} {entry.key_from}`."
-            raise misconfigured(f"{error.message} {fix}") from None
-        if error.kind not in (Kind.UNKNOWN_MODEL, Kind.REFUSED):
-            raise
-        raise Caution(f"{error.message} Check its address, or try --live MODEL.") from None
-    except ValueError:
-        raise misconfigured(f"{host} answers in another format. Check its address.") from None
-    if not models:
-        raise Caution(f"{host} answers, but lists no model that can chat. Add or load one.")
-    return f"{host} {'takes the key' if provider.key else 'answers'}. Models: {len(models)}."
-
-
 def catalog(body: Json) -> str:
     entries = [entry for entry in body["data"] if entry["id"] != ECHO]
     if not entries:
-        raise Caution("It offers only echo. Set up a provider, or name a model with -m.")
+        raise Caution("It offers only echo, since no provider lists a model.")
     if unknown := [entry["id"] for entry in entries if not entry["context_window"]]:
         raise Caution(
             f"The window is unknown for {', '.join(unknown)}, so Codex compacts early. "
@@ -174,11 +115,12 @@ def installed_codex(body: Json | None) -> str:
     return f"{version} reads the catalog." if body else f"{version} is installed."
 
 
-def profile(client: Client) -> str:
-    config = codex.read_document(codex.profile_file(codex.PROFILE)).unwrap()
+def profile(client: Client, where: str) -> str:
+    """`where` is the options that name this gateway."""
+    config, connect = codex.read_profile(codex.PROFILE), f"`respgate connect {where}`"
     table = codex.lookup(config, "model_providers", str(config.get("model_provider"))) or {}
     if table.get("base_url") != client.url:
-        raise Caution("`codex -p respgate` does not lead here. Run `respgate connect`.")
+        raise Caution(f"`codex -p respgate` does not lead here. Run {connect}.")
     if table.get("experimental_bearer_token") != client.token:
-        raise Caution("It holds another token. If that was rotated, run `respgate connect`.")
+        raise Caution(f"It holds another token. If that was rotated, run {connect}.")
     return "`codex -p respgate` leads here."

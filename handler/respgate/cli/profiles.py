@@ -12,10 +12,11 @@ from respgate.cli.client import Client
 from respgate.cli.tables import progress, tell
 from respgate.core.conversation import Json
 from respgate.core.errors import invalid
-from respgate.settings import files
+from respgate.settings import disk
 
 _HEADING = "# Written by `respgate connect`. It holds the gateway's token: keep it private.\n"
 _OTHER_AUTH = ("env_key", "auth", "requires_openai_auth")
+_EXTRAS = ("http_headers", "env_http_headers", "query_params")  # They may be another's secrets.
 
 
 def write_profile(client: Client, model: str | None) -> None:
@@ -27,7 +28,14 @@ def write_profile(client: Client, model: str | None) -> None:
         snapshot = path.with_name("respgate.catalog.json")
         codex.write_catalog(snapshot, catalog["models"])
         document["model_catalog_json"] = str(snapshot)
-    _save(path, document, client, model, codex.provider_id([base], "respgate-connect"))
+    clashes = sorted(codex.own_provider_keys([base]) & {*_OTHER_AUTH, *_EXTRAS})
+    _save(path, document, client, model, "respgate-connect" if clashes else codex.PROVIDER)
+    if clashes:
+        tell(
+            f"Warning: [model_providers.{codex.PROVIDER}] in config.toml sets {clashes[0]}, so this"
+            " profile's threads resume only with -p respgate. To share them, remove that key"
+            " (a token can go in experimental_bearer_token) and connect again."
+        )
     if codex.lookup(base, "profiles", codex.PROFILE) is not None:
         tell(f"Warning: Codex will refuse it until config.toml has no [profiles.{codex.PROFILE}].")
     tell(f"Next: codex -p {codex.PROFILE}")
@@ -35,13 +43,13 @@ def write_profile(client: Client, model: str | None) -> None:
 
 def write_home(client: Client, model: str | None, folder: Path) -> None:
     path = folder / "config.toml"
-    if path.exists() and _HEADING not in files.read_text(path):
+    if path.exists() and _HEADING not in disk.read_text(path):
         raise invalid(f"{path} is not respgate's, so it was left alone. Choose another folder.")
     document, bundled = _open(path), codex.codex_models("--bundled")
     model, catalog = _choose(client, model, [document], [entry["slug"] for entry in bundled])
     codex.write_catalog(folder / "catalog.json", merged(catalog["models"], bundled))
     document["model_catalog_json"] = "catalog.json"
-    _save(path, document, client, model, codex.PROFILE)
+    _save(path, document, client, model, codex.PROVIDER)
     tell(f"Next: CODEX_HOME={shlex.quote(str(folder))} codex")
 
 
@@ -86,5 +94,5 @@ def _save(
         model_catalog_url=f"{client.url}/models?{urlencode(list(dict.fromkeys(named)))}",
         experimental_bearer_token=client.token,
     )
-    files.write_private(path, tomlkit.dumps(document))
+    disk.write_private(path, tomlkit.dumps(document))
     tell(f"Wrote {path}, for {model} at {client.url}.")

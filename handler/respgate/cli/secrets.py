@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from respgate.cli.stack import DEFAULT_STACK, find_stack, stack_options
-from respgate.cli.tables import plain, progress, tell
+from respgate.cli.stack import find_stack, stack_options
+from respgate.cli.tables import plain, tell
 from respgate.core.errors import GatewayError, invalid
 
 if TYPE_CHECKING:
+    from respgate.catalog.config import ProviderEntry
     from respgate.cli.vaults import Vault
 
 
@@ -29,13 +30,9 @@ def _with_vault(action: Callable[..., None]) -> Callable[..., None]:
 
         if local and (stack or region):
             raise click.UsageError("Give --local or --stack, not both.")
-        try:
-            with progress("Looking up the stack"):
-                found = None if local else find_stack(stack or DEFAULT_STACK, region)
-        except GatewayError as error:
-            hint = "" if stack else " To work on this machine instead, add --local."
-            raise GatewayError(error.kind, error.message + hint) from None
-        action(StackVault(found) if found else LocalVault(), **arguments)
+        hint = "To work on this machine instead, add --local."
+        vault = LocalVault() if local else StackVault(find_stack(stack, region, otherwise=hint))
+        action(vault, **arguments)
 
     return run
 
@@ -69,7 +66,7 @@ def set_values(vault: "Vault", names: tuple[str, ...]) -> None:
     respgate secrets set --local ANTHROPIC_API_KEY
     respgate secrets set INFERENCE_API_KEY INFERENCE_MODEL
     """
-    from respgate.catalog.providers import address_variables
+    from respgate.catalog.providers import address_variables, key_variables
     from respgate.cli.asking import ask_secrets
     from respgate.cli.importing import unfit_for_stack
     from respgate.cli.vaults import StackVault
@@ -82,7 +79,7 @@ def set_values(vault: "Vault", names: tuple[str, ...]) -> None:
             raise invalid(f"{name} was not set: {reason}.")
     vault.change(values)
     tell(f"Saved {', '.join(names)} in {vault}. {vault.arrival}")
-    known = {*_key_names(vault.toml()), *address_variables(), TOKEN, STORE}
+    known = {*key_variables(_providers(vault.toml())), *address_variables(), TOKEN, STORE}
     known |= {"INFERENCE_MODEL", "RESPGATE_BEDROCK"}
     for name in (n for n in names if n not in known and not n.startswith("AWS_")):
         tell(f"Warning: no provider uses {name} yet.{suggestion(name, known)}")
@@ -97,26 +94,32 @@ def import_values(vault: "Vault", file: Path | None) -> None:
     FILE is by default .env in this folder, else the one in your config folder. The token, the
     store and AWS credentials are never copied, nor this machine's addresses to a stack.
     """
+    from respgate.catalog.providers import key_variables
     from respgate.cli.importing import lone_addresses, select
     from respgate.cli.vaults import StackVault
-    from respgate.settings import CONFIG_KEY, files
+    from respgate.settings import CONFIG_KEY, disk, files
 
     usual = (folder / files.ENV_FILE for folder in (Path.cwd(), files.config_folder(os.environ)))
-    source = file or next((path for path in usual if path.is_file()), None)
+    source = file or next((path for path in usual if disk.read_env_file(path)), None)
     if source is None:
-        raise invalid("There is no .env here or in your config folder. Try `respgate secrets set`.")
+        raise invalid(
+            "There is no .env with a value, here or in your config folder. "
+            "Try `respgate secrets set NAME`."
+        )
     beside = source.with_name(CONFIG_KEY)
-    keys = _key_names(vault.toml()) | _key_names(
-        files.read_text(beside) if beside.is_file() else ""
-    )
-    written = files.read_env_file(source)
-    taken, left = select(written, keys, for_stack=isinstance(vault, StackVault))
+    entries, for_stack = _providers(vault.toml()), isinstance(vault, StackVault)
+    keys = key_variables(entries)
+    if beside.is_file():
+        keys |= key_variables(_providers(disk.read_text(beside)))
+    written = disk.read_env_file(source)
+    taken, left = select(written, keys, for_stack=for_stack)
     for name, reason in left.items():
         tell(f"Left out {name}: {reason}.")
     if not taken:
         raise invalid(f"{source} has nothing to import.")
     if not file and not files.is_trusted(os.environ, source.parent):
-        for name in lone_addresses(taken, vault.read()):
+        winning = {} if for_stack else os.environ
+        for name in lone_addresses(taken, vault.read(), winning, entries.keys()):
             raise invalid(files.distrust(source.parent, f"{name} without the key that goes there"))
     vault.change(taken)
     tell(f"Copied {', '.join(taken)} from {source} to {vault}. {vault.arrival}")
@@ -166,10 +169,9 @@ def token(vault: "Vault") -> None:
     click.echo(vault.token())
 
 
-def _key_names(toml: str | None) -> set[str]:
-    from respgate.catalog.providers import key_variables
+def _providers(toml: str | None) -> "dict[str, ProviderEntry]":
     from respgate.settings.config import parse_config
 
     with contextlib.suppress(GatewayError):  # A mistake there is `respgate config`'s to report.
-        return key_variables(parse_config(toml or "").providers)
-    return key_variables({})
+        return parse_config(toml or "").providers
+    return {}

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import shlex
+import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,11 +14,13 @@ import click
 
 from respgate.cli.tables import tell
 from respgate.core.collector import starting_up
+from respgate.core.errors import GatewayError, misconfigured
 
 if TYPE_CHECKING:
     from respgate.settings import Settings
+    from respgate.settings.files import Found
 
-_REACHED_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_REACHED_AT = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @click.command()
@@ -41,38 +45,65 @@ def command(host: str, port: int) -> None:
         settings = files.load(os.environ, Path.cwd())
         server = Server(settings)
         server.check_store()
-    listener = listen(host, port)
-    for line in _welcome(settings, host, listener.getsockname()[1]):
+    found = files.gather(os.environ, Path.cwd())
+    warnings = list(_warnings(settings, found, host))
+    try:
+        listener = listen(host, port)
+    except GatewayError as error:
+        advice = 'Choose another with --host and --port, or `make run ARGS="--port 8081"`.'
+        raise misconfigured(f"{error.message} {advice}") from None
+    for line in (*_welcome(settings, found, host, listener.getsockname()[1]), *warnings):
         tell(line)
     log_to(sys.stderr)
     with contextlib.suppress(KeyboardInterrupt):
         server.run([listener])
 
 
-def _welcome(settings: "Settings", host: str, port: int) -> Iterator[str]:
+def _warnings(settings: "Settings", found: "Found", host: str) -> Iterator[str]:
+    """An untrusted folder's risks are refusals when other machines can reach the gateway."""
     from respgate.catalog.providers import is_loopback
+    from respgate.settings import files
+
+    exposed = host in _REACHED_AT or not is_loopback(_bracketed(host))
+    folder = files.untrusted(os.environ, Path.cwd(), found, settings)
+    for risk in folder.risks() if folder else ():
+        if exposed:
+            raise misconfigured(files.distrust(Path.cwd(), risk))
+        yield f"Warning: {files.distrust(Path.cwd(), risk)}"
+    if exposed:
+        yield "Warning: other machines can reach it, without TLS. Put an HTTPS proxy in front."
+
+
+def _welcome(settings: "Settings", found: "Found", host: str, port: int) -> Iterator[str]:
     from respgate.cli.local import NEXT_STEP
     from respgate.settings import TOKEN, files
 
-    name = _REACHED_AT.get(host, host)
-    url = f"http://[{name}]:{port}/v1" if ":" in name else f"http://{name}:{port}/v1"
+    url = f"http://{_bracketed(_REACHED_AT.get(host, host))}:{port}/v1"
     yield f"respgate is serving {url}"
-    found = files.gather(os.environ, Path.cwd())
-    if found.origins:
-        yield f"Settings: {', '.join(map(str, dict.fromkeys(found.origins.values())))}"
+    if found.paths:
+        yield f"Settings: {', '.join(found.paths)}"
     if TOKEN in found.values:
-        yield f"Token: {TOKEN} in {found.origins.get(TOKEN, 'the environment')}"
+        yield f"Token: {TOKEN} in {found.source(TOKEN)}"
     else:
         yield f"Token: in {files.token_file(os.environ)}"
-    if host in _REACHED_AT or not is_loopback(url):
-        yield "Warning: other machines can reach it, without TLS. Put an HTTPS proxy in front."
+    # After `make run`, the command is in a virtual environment that is not active.
+    program = "respgate" if shutil.which("respgate") else shlex.quote(sys.argv[0])
+    yield (
+        f'Try: curl {url}/responses -H "Authorization: Bearer $({program} secrets token --local)" '
+        """-d '{"model": "echo", "input": "Hello"}'"""
+    )
     if settings.providers:
         hosts = (
             f"{n} ({urlsplit(p.base_url).netloc})" for n, p in settings.routes.providers.items()
         )
         yield f"Providers: {', '.join(hosts)}"
-        yield f"For Codex: `respgate connect --url {url}`, then `codex -p respgate`."
+        yield f"For Codex: `{program} connect --url {url}`, then `codex -p respgate`."
     else:
+        step = NEXT_STEP.replace("`respgate", f"`{program}")
         yield "No provider is set up, so only the diagnostic model `echo` is served."
-        yield f"Next: {NEXT_STEP}, or put it in .env, and start again."
+        yield f"Next: {step}, or put it in .env, and start again."
         yield "For Ollama, set OLLAMA_HOST=127.0.0.1 instead."
+
+
+def _bracketed(host: str) -> str:
+    return f"[{host}]" if ":" in host else host

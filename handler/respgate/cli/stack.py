@@ -3,11 +3,12 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import click
+from msgspec import Struct
 
+from respgate.cli.tables import progress
 from respgate.core.aws_session import aws_client
 from respgate.core.errors import GatewayError, Kind, misconfigured
 
@@ -28,8 +29,12 @@ def stack_options(command: C) -> C:
     return stack(region(command))
 
 
-@dataclass(frozen=True)
-class Stack:
+def refuse_both(url: str | None, stack: str | None, region: str | None) -> None:
+    if url and (stack or region):
+        raise click.UsageError("Give --url or --stack, not both.")
+
+
+class Stack(Struct, frozen=True):
     name: str
     region: str
     base_url: str
@@ -50,7 +55,18 @@ class Stack:
         return {**os.environ, "AWS_REGION": self.region}
 
 
-def find_stack(name: str, region: str | None = None) -> Stack:
+def find_stack(name: str | None, region: str | None, *, otherwise: str = "") -> Stack:
+    """`otherwise` is advice for a user who named no stack, and so may not have meant one."""
+    try:
+        with progress("Looking up the stack"):
+            return _describe(name or DEFAULT_STACK, region)
+    except GatewayError as error:
+        if name or not otherwise:
+            raise
+        raise GatewayError(error.kind, f"{error.message} {otherwise}") from None
+
+
+def _describe(name: str, region: str | None) -> Stack:
     with aws_errors(f"look up the stack {name}"):
         client = aws_client(os.environ, "cloudformation", region=region, connect_timeout=5)
         region = str(client.meta.region_name)

@@ -9,7 +9,7 @@ from respgate.cli.stack import Stack, aws_errors
 from respgate.cli.tables import tell
 from respgate.core.aws_session import aws_client
 from respgate.core.errors import GatewayError, misconfigured
-from respgate.settings import CONFIG_KEY, STORE, TOKEN, Settings, files, parse
+from respgate.settings import CONFIG_KEY, STORE, TOKEN, Settings, disk, files, preview
 
 Changes = Mapping[str, str | None]  # None removes a name.
 
@@ -91,7 +91,7 @@ class LocalVault:
         return str(self._path)
 
     def read(self) -> dict[str, str]:
-        return files.read_env_file(self._path)
+        return disk.read_env_file(self._path)
 
     def toml(self) -> str | None:
         return files.gather(os.environ, self._folder).toml
@@ -102,18 +102,18 @@ class LocalVault:
     def rotate(self) -> None:
         found = files.gather(os.environ, Path.cwd())
         if TOKEN in found.values:
-            source = found.origins.get(TOKEN, "the environment")
+            source = found.source(TOKEN)
             raise misconfigured(f"The token is set by {TOKEN} in {source}. Change it there.")
-        files.write_private(files.token_file(os.environ), files.new_token() + "\n")
+        disk.write_private(files.token_file(os.environ), files.new_token() + "\n")
 
     def change(self, changes: Changes) -> None:
-        files.write_env_file(self._path, changes)
+        disk.write_env_file(self._path, changes)
         for name, value in changes.items():
             if os.environ.get(name, "").strip() not in ("", value):
                 tell(f"Warning: {name} is also set in your environment, which wins.")
         found = files.gather(os.environ, self._folder)
         try:
-            parse({TOKEN: "unused", STORE: "unused"} | found.values, found.toml)
+            preview(found.values, found.toml)
         except GatewayError as error:
             tell(f"Still to do: {error.message}")
 

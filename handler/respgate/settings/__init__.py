@@ -45,3 +45,8 @@ def parse(values: Mapping[str, str], toml: str | None) -> Settings:
     facts.check_overrides(config, active)
     routes = Routes(active, config, values.get("INFERENCE_MODEL"))
     return Settings(token, values[STORE], config, configured, routes, values)
+
+
+def preview(values: Mapping[str, str], toml: str | None) -> Settings:
+    """For checking settings that need not have a token or a store yet."""
+    return parse({TOKEN: "unused", STORE: "unused"} | dict(values), toml)

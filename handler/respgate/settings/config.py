@@ -37,7 +37,8 @@ def parse_config(text: str) -> Config:
     try:
         table = tomllib.loads(text.removeprefix("\ufeff"))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise misconfigured(f"{TOML} is not valid TOML: {error}.") from None
+        hint = " Put quotes around text, and around a name with a slash or *."
+        raise misconfigured(f"{TOML} is not valid TOML: {error}.{hint}") from None
     if isinstance(entries := table.get("providers"), dict):
         for name, entry in entries.items():
             _check(entry, ProviderEntry, f"providers.{name}")
@@ -61,6 +62,8 @@ def _check(table: object, shape: type[Struct], place: str) -> None:
         prefix = f"{place}." if place else ""
         if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", str(error)):
             advice = suggestion(unknown[1], shape.__struct_fields__)
+            if shape is ProviderEntry and unknown[1] in ("key", "api_key"):
+                advice = " Put the key in a variable, and that variable's name in key_env."
             raise misconfigured(f"{TOML} has no key {prefix}{unknown[1]}.{advice}") from None
         problem, _, at = str(error).partition(" - at `$.")
         where = f"{prefix}{at.rstrip('`')}".rstrip(".")

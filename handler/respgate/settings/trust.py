@@ -1,77 +1,112 @@
 """What the files of an untrusted working folder may do. It may be a stranger's repository.
 
-They may describe a gateway of their own, with their own keys. They may not steer what the user
-has set up elsewhere: its keys, its prompts, or who can spend on it.
+They may describe a gateway of their own, with their own keys. They may not send elsewhere the
+keys or the prompts of what the user has set up.
 """
 
-from collections.abc import Iterator, Set
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
 
 from respgate.catalog.providers import INFERENCE, Configured
 from respgate.settings import CONFIG_KEY, STORE, TOKEN, Settings
 
 # An AWS config file can name a command to run; a CA bundle lets another host pose as AWS.
-_NEVER = {"AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_CA_BUNDLE"}
+_AWS_FILES = {"AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_CA_BUNDLE"}
 _AWS_KEYS = {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"}
+_LOCAL_STORE = re.compile(r"sqlite:(?![/\\]{2})")  # Two slashes start a Windows network path.
 
 
-def oversteps(settings: Settings, folder: Set[str], hidden: Set[str]) -> Iterator[str]:
-    """Each thing that the folder sets and may not.
+class Folder(Struct, frozen=True):
+    settings: Settings
+    names: set[str]  # The settings that came from it. CONFIG_KEY stands for its TOML file.
+    hiding: set[str]  # Those of them that replace one in the user's config folder.
+    links: set[str]  # Its files that are symbolic links.
 
-    `folder` names the settings that came from it, and `hidden` those of them that replace one
-    in the user's config folder. Either may hold CONFIG_KEY.
-    """
-    yield from sorted(folder & _NEVER)
-    yield from _aws(settings, folder)
-    entries = settings.config.providers
-    theirs: set[str] = set()  # Providers at an address that the folder chose.
-    mine: set[str] = set()  # Providers that the user set up elsewhere.
-    for name, entry in settings.providers.items():
-        if entry.url_from in folder:
-            theirs.add(name)
-        if _is_mine(entry, settings, folder) or entry.url_from in hidden:
-            mine.add(name)
-    for name in sorted(mine & theirs):
-        yield f"the address of {name}, which you set up elsewhere"
-    if not mine:
-        return
-    beside = f"while you set up {min(mine)} elsewhere"
-    if TOKEN in folder:
-        yield f"{TOKEN}, {beside}"
-    if STORE in folder and settings.store != "sqlite::memory:":
-        yield f"{STORE}, {beside}"
-    default = settings.routes.default or ""
-    is_users = "INFERENCE_MODEL" not in folder - hidden or default.partition("/")[0] in mine
-    if INFERENCE in theirs and is_users:
-        yield f"another address for your default model, {beside}"
-    if CONFIG_KEY in hidden:
-        yield f"a {CONFIG_KEY} that hides your own"
-    if CONFIG_KEY in folder:
+    def oversteps(self) -> Iterator[str]:
+        """Each thing that it sets and may not."""
+        # A link could pass off one of the user's own files, keys included, as the folder's.
+        yield from (f"{name} as a link" for name in sorted(self.links))
+        yield from self._aws()
+        mine, theirs = self._mine(), self._theirs()
+        for name in sorted(mine & theirs):
+            yield f"the address of {name}, which you set up elsewhere"
+        if not mine:
+            return
+        if STORE in self.names and not _LOCAL_STORE.match(self.settings.store):
+            yield f"{STORE}, {_beside(mine)}"
+        if INFERENCE in theirs and "INFERENCE_MODEL" not in self.names - self.hiding:
+            yield f"another address for your default model, {_beside(mine)}"
+        if CONFIG_KEY in self.names:
+            yield from self._toml(mine)
+
+    def risks(self) -> Iterator[str]:
+        """What it may set, with a warning, for a gateway that only this machine can reach."""
+        if not (mine := self._mine()):
+            return
+        if TOKEN in self.names:
+            yield f"{TOKEN}, which can spend on your {min(mine)} account"
+        if STORE in self.names and self.settings.store != "sqlite::memory:":
+            yield f"{STORE}, which holds the gateway's keys and prompts, {_beside(mine)}"
+        default = self.settings.routes.default or ""
+        if INFERENCE in self._theirs() and (name := default.partition("/")[0]) in mine:
+            yield f"another address for {default} than your provider {name}"
+
+    def aws_redirections(self) -> set[str]:
+        """Its settings that could misuse the user's AWS credentials."""
+        endpoints = {name for name in self.names if name.startswith("AWS_ENDPOINT_URL")}
+        has_its_own = self._aws_credentials() <= self.names
+        return (self.names & _AWS_FILES) | (set() if has_its_own else endpoints)
+
+    def _theirs(self) -> set[str]:
+        """The providers at an address that the folder chose."""
+        return {n for n, entry in self.settings.providers.items() if entry.url_from in self.names}
+
+    def _mine(self) -> set[str]:
+        """The providers that the user set up elsewhere."""
+        return {name for name, entry in self.settings.providers.items() if self._is_mine(entry)}
+
+    def _is_mine(self, entry: Configured) -> bool:
+        provider = entry.provider
+        sources = {entry.key_from} if provider.key else {entry.url_from}
+        if provider.auth == "sigv4":
+            sources = set(self._aws_credentials())
+        if provider.name in self.settings.config.providers:
+            sources.add(CONFIG_KEY)
+        replaced = {entry.key_from, entry.url_from} & self.hiding
+        return bool(sources - {None} - self.names or replaced)
+
+    def _toml(self, mine: set[str]) -> Iterator[str]:
+        if CONFIG_KEY in self.hiding:
+            yield f"a {CONFIG_KEY} that hides your own"
+        config = self.settings.config
         # Headers and `extra_body` can tell a provider to pass a prompt on.
-        tuned = entries.keys() | {name.partition("/")[0] for name in settings.config.models}
+        tuned = config.providers.keys() | {name.partition("/")[0] for name in config.models}
         for name in sorted(mine & tuned):
             yield f"options for {name}, which you set up elsewhere"
-        for alias, targets in settings.routes.aliases.items():
+        for alias, targets in self.settings.routes.aliases.items():
             if any(target.provider.name not in mine for target in targets):
-                yield f"the alias {alias}, which leads to its own provider, {beside}"
+                yield f"the alias {alias}, which leads to its own provider, {_beside(mine)}"
+
+    def _aws(self) -> Iterator[str]:
+        if not self._uses_aws():
+            return
+        yield from sorted(self.aws_redirections())
+        if self._on_dynamodb() and STORE not in self.names and self.names & _AWS_KEYS:
+            yield f"the AWS account of a {STORE} that you set elsewhere"
+
+    def _uses_aws(self) -> bool:
+        providers = self.settings.routes.providers.values()
+        signs = any(p.dialect == "bedrock" or p.auth == "sigv4" for p in providers)
+        return signs or self._on_dynamodb()
+
+    def _on_dynamodb(self) -> bool:
+        return self.settings.store.startswith("dynamodb:")
+
+    def _aws_credentials(self) -> set[str]:
+        return _AWS_KEYS | ({"AWS_SESSION_TOKEN"} & self.settings.values.keys())
 
 
-def _is_mine(entry: Configured, settings: Settings, folder: Set[str]) -> bool:
-    provider = entry.provider
-    sources = {entry.key_from} if provider.key else {entry.url_from}
-    if provider.auth == "sigv4":
-        sources = set(_aws_credentials(settings))
-    if provider.name in settings.config.providers:
-        sources.add(CONFIG_KEY)
-    return bool(sources - {None} - folder)
-
-
-def _aws(settings: Settings, folder: Set[str]) -> Iterator[str]:
-    endpoints = sorted(name for name in folder if name.startswith("AWS_ENDPOINT_URL"))
-    if endpoints and not _aws_credentials(settings) <= folder:
-        yield f"{endpoints[0]}, while your AWS credentials are set elsewhere"
-    if settings.store.startswith("dynamodb:") and STORE not in folder and folder & _AWS_KEYS:
-        yield f"the AWS account of a {STORE} that you set elsewhere"
-
-
-def _aws_credentials(settings: Settings) -> set[str]:
-    return _AWS_KEYS | ({"AWS_SESSION_TOKEN"} & settings.values.keys())
+def _beside(mine: set[str]) -> str:
+    return f"while you set up {min(mine)} elsewhere"
