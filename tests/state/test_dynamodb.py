@@ -12,6 +12,7 @@ from respgate.state.chains import Chains, Turn
 from respgate.state.keys import OWNER, Keys
 from respgate.state.ledger import Caps, Ledger
 from respgate.state.reports import Spend
+from tests.faults.servers import Canned, http
 from tests.state.proxy import Proxy
 from tests.state.samples import TTL, fails, grow, new_id, noise, record, say
 from tests.state.stores import DYNAMO, Backend, aws_env, only
@@ -126,6 +127,34 @@ async def test_a_counter_forgets_only_old_writes(store, clock, monkeypatch):
         "query", KeyConditionExpression="pk = :p", ExpressionAttributeValues={":p": {"S": "days"}}
     )
     assert sum(len(value.get("BS", [])) for value in reply["Items"][0].values()) <= 3
+
+
+async def test_a_write_that_partly_failed_is_finished_by_a_late_repeat(
+    store, proxy, clock, monkeypatch
+):
+    monkeypatch.setattr(dynamodb, "time", SimpleNamespace(time=clock))
+    ledger, torn = Ledger(store, TTL, clock=clock), record(clock.now)
+    proxy.fault = first(1, "AccessDeniedException", "UpdateItem")
+    with fails(Kind.UNAVAILABLE):
+        await ledger.record(torn)
+    for _ in range(4):  # Long enough for every counter to forget it.
+        clock.now += 29
+        await ledger.record(record(torn.time))
+    await ledger.record(torn)
+    assert await ledger.spend() == await ledger.spend("laptop") == Spend(0.5, 0.5)
+    assert [day.turns for day in await ledger.days(date.min, date.max)] == [5]
+
+
+async def test_a_connection_that_died_in_silence_is_replaced(backend, clock, monkeypatch):
+    monkeypatch.setattr(dynamodb, "time", SimpleNamespace(time=clock))
+    monkeypatch.setattr(dynamodb, "READ_SECONDS", 0.5)
+    with Canned(lambda turn: b"" if turn else http(200, b"{}"), keep_alive=True) as server:
+        store = Backend(backend.kind, backend.url, aws_env(server.port)).open()
+        for pause, requests in [(0, 1), (1, 3), (60, 4)]:  # After a long pause it is not tried.
+            clock.now += pause
+            assert await store.get([("a", "b")]) == {}
+            assert len(server.posts) == requests
+        await store.close()
 
 
 async def test_an_interrupted_renewal_is_finished_by_the_next_load(store, proxy, clock):

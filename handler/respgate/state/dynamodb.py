@@ -22,8 +22,10 @@ Item = dict[str, Any]
 _THREADS = 16
 _ATTEMPTS = 6
 BACKOFF = 0.04  # Seconds before the first retry; it doubles.
-_RETRY_SECONDS = 5  # No new attempt starts after this.
+READ_SECONDS = 5  # For one reply.
+_IDLE_SECONDS = 50  # After this long, the network may have dropped a connection without a word.
 DEADLINE = 12  # For one call, with its retries and its wait for a thread.
+_MOST_UNFINISHED = 1024
 _THROTTLED = {
     "ProvisionedThroughputExceededException",
     "RequestLimitExceeded",
@@ -45,6 +47,9 @@ class DynamoStore:
         self._env = env
         self._client: Any = None
         self._client_lock = threading.Lock()
+        self._last_used = 0.0  # Wall time, which a freeze cannot stop.
+        # Of each failed `add`, the counters that it did reach. They forget it sooner than we do.
+        self._unfinished: dict[bytes, set[Key]] = {}
         self._threads = ThreadPoolExecutor(_THREADS, "respgate-dynamodb")
 
     async def get(self, keys: Sequence[Key]) -> dict[Key, Row]:
@@ -72,7 +77,18 @@ class DynamoStore:
     async def add(self, records: Sequence[Row], counters: Sequence[Row]) -> None:
         write = hashlib.sha256("\0".join(records[0].key).encode()).digest()[:8]
         puts = self._write([{"PutRequest": {"Item": _item(row)}} for row in records])
-        await _together([puts, *(self._count(counter, write) for counter in counters)])
+        counted = self._unfinished.pop(write, set())
+
+        async def count(counter: Row) -> None:
+            await self._count(counter, write)
+            counted.add(counter.key)
+
+        try:
+            await _together([puts, *(count(row) for row in counters if row.key not in counted)])
+        except GatewayError:
+            if counted and len(self._unfinished) < _MOST_UNFINISHED:
+                self._unfinished[write] = counted
+            raise
 
     async def query(
         self, partition: str, first: str = "", last: str = "~", *, limit: int | None = None
@@ -170,7 +186,7 @@ class DynamoStore:
     async def _call(self, action: str, **request: Any) -> Any:
         """DynamoDB's reply, or None if the request's condition did not hold."""
         loop = asyncio.get_running_loop()
-        last_start = loop.time() + _RETRY_SECONDS
+        last_start = loop.time() + READ_SECONDS + 1  # So a lost reply gets one more attempt.
         attempt = 0
         try:
             async with asyncio.timeout(DEADLINE):
@@ -221,12 +237,16 @@ class DynamoStore:
                 self._client = aws_client(
                     self._env,
                     "dynamodb",
+                    read_timeout=READ_SECONDS,
                     retries={"mode": "standard", "total_max_attempts": 1},
                     max_pool_connections=_THREADS,
                     parameter_validation=False,
                 )
                 for action in ("GetItem", "BatchGetItem", "Query"):
                     self._client.meta.events.register(f"before-parse.dynamodb.{action}", _parse)
+            elif time.time() > self._last_used + _IDLE_SECONDS:
+                self._client.close()  # This only empties its pool of connections.
+            self._last_used = time.time()
             return self._client
 
 

@@ -45,7 +45,8 @@ class Store(Protocol):
     async def add(self, records: Sequence[Row], counters: Sequence[Row]) -> None:
         """Writes `records`, and atomically adds the counts of each counter to the stored ones.
 
-        The first record's key names the write: a prompt repeat of it counts nothing twice.
+        The first record's key names the write: a prompt repeat of it counts nothing twice,
+        and a later repeat of one that failed does what was left.
         A counter's value and expiry must be the same every time.
         """
 
