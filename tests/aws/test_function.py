@@ -55,7 +55,8 @@ def test_deltas_arrive_while_the_provider_is_still_answering(code, account, fake
     body = {"model": fake.model, "input": "Count.", "stream": True}
     with (
         Function(*code, account.env) as function,
-        httpx2.stream("POST", function.url + "responses", json=body, headers=BEARER) as response,
+        httpx2.Client(base_url=function.url, headers=BEARER, timeout=50) as client,
+        client.stream("POST", "responses", json=body) as response,
     ):
         stream = events(response.iter_lines())
         deltas = (event["delta"] for event in stream if event["type"].endswith("text.delta"))
@@ -66,7 +67,7 @@ def test_a_turn_is_logged_and_measured_without_its_content(code, account, fake):
     fake.script(Reply("A private answer.", usage={"input": 70, "output": 9}))
     with Function(*code, account.env) as function:
         ask(function.url, "A private question.", model=fake.model)
-        httpx2.get(function.url)  # The turn's invocation is over once the next is served.
+        httpx2.get(function.url, timeout=60)  # The turn is over once the next request is served.
         output, records = function.output(), function.records()
     (metrics,) = (record for record in records if "_aws" in record)
     assert (metrics["Turns"], metrics["InputTokens"], metrics["OutputTokens"]) == ([1], [70], [9])
@@ -76,9 +77,11 @@ def test_a_turn_is_logged_and_measured_without_its_content(code, account, fake):
 
 
 def test_the_stream_ends_properly_before_the_deadline(fake, provider):
-    fake.script(Reply("one two three", fault=Stall(after=3)))
+    fake.script("Warm.", Reply("one two three", fault=Stall(after=3)))
     env = provider | {"GATEWAY_AUTH_TOKEN": TOKEN}
-    with Function(HANDLER, sys.executable, env, timeout=4) as function:
+    with Function(HANDLER, sys.executable, env) as function:
+        ask(function.url, "Warm up.", model=fake.model)
+        function.timeout = 4
         response = ask(function.url, "Count.", model=fake.model, stream=True)
     last = list(events(response.text.splitlines()))[-1]
     assert last["type"] in ("response.failed", "response.incomplete")

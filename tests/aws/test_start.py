@@ -28,9 +28,12 @@ def test_the_wrapper_steps_aside_for_buffered_replies(env):
 
 
 def test_an_unbuilt_package_streams_the_next_step_on_every_request(bare_python):
-    with Function(HANDLER, bare_python, {}) as function:
-        plain = httpx2.get(function.url + "v1/models")
-        codex = httpx2.post(function.url + "responses", json={}, headers={"originator": "codex"})
+    with (
+        Function(HANDLER, bare_python, {}) as function,
+        httpx2.Client(base_url=function.url, timeout=60) as client,
+    ):
+        plain = client.get("v1/models")
+        codex = client.post("responses", json={}, headers={"originator": "codex"})
     assert (plain.status_code, codex.status_code) == (503, 400)
     assert codex.json()["error"]["code"] == "invalid_prompt"
     assert ADVICE in plain.json()["error"]["message"]

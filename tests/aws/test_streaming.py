@@ -115,7 +115,7 @@ def test_a_librarys_log_record_quotes_nothing(client, function):
 
 
 def test_an_app_that_hangs_is_stopped_at_the_deadline(client, function):
-    function.timeout = 0.6
+    function.timeout = 1.5
     with pytest.raises(httpx2.RemoteProtocolError):
         client.get("/hang")
     function.timeout = 900

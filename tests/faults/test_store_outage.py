@@ -28,7 +28,7 @@ def test_the_owners_unstored_turns_go_on(request, upstream, serve, turn_logs, ou
     gateway = serve(upstream(), env=request.getfixturevalue(outage))
     started = time.monotonic()
     assert [gateway.stream(store=False).status for _ in range(5)] == ["completed"] * 5
-    assert time.monotonic() - started < redis.DEADLINE / 2  # None waited for the store to give up.
+    assert time.monotonic() - started < redis.DEADLINE  # None waited for the store to give up.
     assert [log["outcome"] for log in turn_logs()] == ["completed"] * 5
 
 

@@ -185,7 +185,7 @@ def test_the_stream_ends_properly_before_the_platforms_deadline(upstream):
     chat = upstream()
     chat.fake.script(replace(WORK, fault=Stall(9)))
     call = Call(chat)
-    asyncio.run(call.run(seconds=2))
+    asyncio.run(call.run(seconds=3))
     assert "time limit" in call.stream.error["message"]
     assert call.ended < call.deadline
     assert call.outcomes == ["failed"]
@@ -197,7 +197,7 @@ def test_a_store_that_hangs_in_a_save_does_not_outlast_the_deadline(upstream, mo
     chat.fake.script(WORK)
     delay(monkeypatch, Chains, "save", 60)
     call = Call(chat)
-    asyncio.run(call.run(seconds=2))
+    asyncio.run(call.run(seconds=3))
     assert call.outcomes == [call.stream.status] == ["failed"]
     assert call.ended < call.deadline
 

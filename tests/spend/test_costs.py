@@ -8,6 +8,7 @@ import pytest
 
 from respgate.gateway import meter
 from tests.fakes import Cut, Reply, ResponsesFake, Search, Stall, Status, Usage
+from tests.faults.parts import wait_until
 from tests.spend.books import THREE_CENTS
 
 PLAIN = Usage(input=10_000, output=1_000, reasoning=400)
@@ -167,10 +168,7 @@ def test_an_abandoned_turn_is_an_estimate(upstream, serve, books):
     body = {"model": provider.model, "input": "word " * 4_000, "stream": True}
     with gateway.http.stream("POST", "/responses", json=body) as reply:
         assert any("output_text.delta" in line for line in reply.iter_lines())
-    deadline = time.time() + 20
-    while not (turns := books.recent()) and time.time() < deadline:
-        time.sleep(0.02)
-    (turn,) = turns
+    (turn,) = wait_until(books.recent, 20)
     assert (turn.outcome, turn.estimated) == ("abandoned", True)
     assert 3_500 < turn.usage.input < 8_000
     assert turn.usage.output > 50

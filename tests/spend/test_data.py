@@ -12,7 +12,7 @@ from tests.spend.sample import turn
 
 def test_the_files_are_public_and_the_figures_are_not(serve):
     root = serve().url.removesuffix("/v1")
-    with httpx2.Client(base_url=root, verify=False) as anyone:
+    with httpx2.Client(base_url=root, timeout=60, verify=False) as anyone:
         for path in (*PUBLIC, "/dashboard/", "/v1/dashboard", "/v1/dashboard/"):
             reply = anyone.get(path)
             assert reply.status_code == 200
