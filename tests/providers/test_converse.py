@@ -57,6 +57,12 @@ def test_every_family_takes_a_tool_loop_and_its_compaction(start, model):
     assert "toolConfig" not in fake.requests[-1].body
 
 
+def test_an_unknown_model_is_not_left_with_bedrocks_small_default_limit(start):
+    fake, thread = start(ARN)
+    thread.say()
+    assert fake.requests[0].body["inferenceConfig"]["maxTokens"] > 4_096
+
+
 def test_every_kind_of_reasoning_returns_in_its_place(start):
     fake, thread = start()
     fake.script(Reply("Looking.", "Hé.", [LS], redacted=True), Reply(signed=True, calls=[LS]))

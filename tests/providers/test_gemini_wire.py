@@ -128,15 +128,17 @@ def test_a_call_with_no_id_or_arguments(gemini):
     [{"startIndex": 7, "endIndex": 13}, {"endIndex": 6, "text": "日本"}],
     ids=["bytes", "within a later part"],
 )
-def test_citations_count_characters_and_come_before_a_call(gemini, segment):
+@pytest.mark.parametrize("late", [False, True], ids=["with the call", "after it"])
+def test_citations_count_characters_and_come_before_a_call(gemini, segment, late):
     grounding = {
         "webSearchQueries": ["q"],
         "groundingChunks": [{"web": {"uri": "https://example.com", "title": "T"}}],
         "groundingSupports": [{"segment": segment, "groundingChunkIndices": [0, 7]}],
     }
-    last = chunk(call(), groundingMetadata=grounding, finishReason="STOP", usage={})
-    found = gemini.read(sse(chunk({"text": "Café, 日本."}), last))
-    assert found[1] == Cited("https://example.com", "T", 6, 8)
+    early, last = ([call()], []) if late else ([], [call()])
+    end = chunk(*last, groundingMetadata=grounding, finishReason="STOP", usage={})
+    found = gemini.read(sse(chunk({"text": "Café, 日本."}, *early), end), **SEARCHING)
+    assert found[1:3] == [Cited("https://example.com", "T", 6, 8), CallStart(0, "ls", "ls")]
     assert [search.action["query"] for search in only(Searched, found)] == ["q"]
     assert found[-1].usage.searches == 1
 

@@ -6,9 +6,10 @@ import pytest
 
 from respgate.providers.gemini.encode import UNSIGNED
 from tests.fakes import Call, Reply, Status, Usage
+from tests.fakes.claude import check_strict_schema
 from tests.harness.upstreams import DIALECTS, FORMATS
 from tests.providers.pipeline import TOOLS
-from tests.providers.thread import Thread
+from tests.providers.thread import Thread, as_json
 
 LOOK = Call("ls", {"path": "."})
 RULES = "Follow the house rules. " * 1000
@@ -140,6 +141,17 @@ def test_any_effort_and_sampling_is_mapped_or_left_out(name, upstream, serve):
         assert gateway.stream(**fields).status == "completed"
 
     assert not provider.fake.refusals
+
+
+def test_claude_behind_a_router_gets_a_schema_that_it_can_enforce(upstream, serve):
+    router = upstream("chat")
+    router.fake.script('{"n":1}')
+    bounded = {"type": "object", "properties": {"n": {"type": "integer", "minimum": 1}}}
+    bounded |= {"required": ["n"], "additionalProperties": False}
+
+    assert Thread(serve(router)).say(text=as_json(bounded)).output_text == '{"n":1}'
+
+    check_strict_schema(router.fake.requests[0].schema, "schema")
 
 
 def test_a_user_adds_a_provider_and_corrects_a_quirk(upstream, serve, turn_logs):

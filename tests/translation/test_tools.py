@@ -8,7 +8,7 @@ from hypothesis import given, settings
 
 from respgate.core import limits
 from respgate.core.errors import GatewayError
-from respgate.responses.tools import TOOL_SEARCH, Toolset
+from respgate.responses.tools import TOOL_SEARCH, Toolset, toolset
 from tests.translation.histories import SEARCH, function, namespace, tool_lists
 
 
@@ -104,3 +104,9 @@ def test_the_limit_on_tools_counts_those_in_namespaces():
     assert len(names(full)) == limits.TOOLS
     with pytest.raises(GatewayError, match="over 2048 tools"):
         lowered(full, [function("one_more")])
+
+
+def test_a_large_set_of_tools_is_lowered_once():
+    batch = json.dumps([function("big") | {"description": "x" * 2**21}]).encode()
+
+    assert toolset((batch,)) is toolset((batch,))

@@ -1,5 +1,6 @@
 """A model's reply as it streams, in terms that belong to no provider."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -48,6 +49,12 @@ class Searched(Struct, frozen=True):
     """The provider ran a web search."""
 
     action: Json  # As in a `web_search_call` item, e.g. {"type": "search", "query": ...}.
+
+    @classmethod
+    def of(cls, query: str, urls: Iterable[str], **more: object) -> "Searched":
+        sources = [{"type": "url", "url": url} for url in urls]
+        found = {"sources": sources} if sources else {}
+        return cls({"type": "search", "query": query, **more, **found})
 
 
 class Cited(Struct, frozen=True):

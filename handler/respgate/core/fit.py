@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from respgate.core import answer, history, schema
+from respgate.core import answer, grammar, history, schema
 from respgate.core.conversation import EFFORTS, Message, Notices, Request, Text, ToolChoice
 from respgate.core.errors import invalid
 from respgate.core.model import Facts, Model
@@ -83,7 +83,8 @@ def _fit_schemas(request: Request, facts: Facts, notices: Notices) -> Request:
     ):
         if needed:
             tools = tuple(replace(tool, parameters=rewrite(tool.parameters)) for tool in tools)
-    return request if tools is request.tools else replace(request, tools=tools)
+    request = replace(request, tools=tools)
+    return grammar.constrain(request, facts, notices) if facts.schema_subset else request
 
 
 def _fit_tools(request: Request, facts: Facts, notices: Notices) -> tuple[Request, Text | None]:

@@ -49,6 +49,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     plain_keys: bool = False  # It refuses a parameter with a name such as `$filter` or `ids[]`.
     strict_tools: bool = True  # It takes `strict` on a tool.
     structured: Structured = "native"
+    schema_subset: bool = False  # It enforces only the schemas that `grammar` describes.
     binds_state: bool = False  # It refuses its reasoning once anything before that has changed.
     # Its own web search: none, live only, or also from cached pages only.
     search: Literal["none", "live", "cached"] = "none"

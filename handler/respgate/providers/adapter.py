@@ -106,6 +106,14 @@ def declaration(tool: Tool, **schema: Json) -> Json:
     return {"name": tool.name, **described, **schema, **({"strict": True} if tool.strict else {})}
 
 
+def at_most_one(temperature: float | None, notices: Notices) -> float | None:
+    """For a provider whose scale ends at 1, where OpenAI's goes to 2."""
+    if temperature is None or temperature <= 1:
+        return temperature
+    notices.add("temperature was lowered to 1")
+    return 1
+
+
 def window_full() -> GatewayError:
     return GatewayError(Kind.OVERFLOW, "The model's context window is full.")
 

@@ -8,8 +8,8 @@ import msgspec
 from respgate.core.conversation import Json
 from respgate.core.model import Provider
 from respgate.providers.adapter import Fetch, HttpRequest, broken_reply, present
+from respgate.providers.lookups import MAX_PAGES, at
 
-MAX_PAGES = 20
 _WINDOW_FIELDS = (
     "loaded_context_length",
     "max_model_len",
@@ -25,11 +25,11 @@ async def list_compatible(provider: Provider, fetch: Fetch) -> dict[str, Json]:
     first = url = f"{provider.base_url}/models"
     for _ in range(MAX_PAGES):
         page = await fetch(HttpRequest(url))
-        data = page if isinstance(page, list) else _at(page, "data")
+        data = page if isinstance(page, list) else at(page, "data")
         if not isinstance(data, list):
             raise broken_reply("its list of models cannot be read")
-        entries += [entry for entry in data if isinstance(_at(entry, "id"), str)]
-        following = _at(page, "links", "next")
+        entries += [entry for entry in data if isinstance(at(entry, "id"), str)]
+        following = at(page, "links", "next")
         url = urljoin(url, following) if isinstance(following, str) else ""
         if not url.startswith(first):  # The key goes nowhere but to its provider.
             break
@@ -44,15 +44,15 @@ def _lacks_tools(entry: Json) -> bool:
 
 
 def _can_chat(entry: Json) -> bool:
-    outputs = _at(entry, "architecture", "output_modalities")
-    chats = _at(entry, "capabilities", "completion_chat")
+    outputs = at(entry, "architecture", "output_modalities")
+    chats = at(entry, "capabilities", "completion_chat")
     return chats is not False and (not isinstance(outputs, list) or "text" in outputs)
 
 
 def _facts(entry: Json) -> Json:
-    windows = [_at(entry, "meta", "n_ctx"), *(entry.get(name) for name in _WINDOW_FIELDS)]
+    windows = [at(entry, "meta", "n_ctx"), *(entry.get(name) for name in _WINDOW_FIELDS)]
     limits = [
-        _at(entry, "top_provider", "max_completion_tokens"),
+        at(entry, "top_provider", "max_completion_tokens"),
         entry.get("max_completion_tokens"),
         entry.get("max_output_tokens"),
     ]
@@ -60,16 +60,16 @@ def _facts(entry: Json) -> Json:
         window=next(filter(None, map(_count, windows)), None),
         max_output=next(filter(None, map(_count, limits)), None),
     )
-    if isinstance(sees := _at(entry, "capabilities", "vision"), bool):
+    if isinstance(sees := at(entry, "capabilities", "vision"), bool):
         facts["images"] = sees
-    if isinstance(inputs := _at(entry, "architecture", "input_modalities"), list):
+    if isinstance(inputs := at(entry, "architecture", "input_modalities"), list):
         facts["images"] = "image" in inputs
     if isinstance(parameters := entry.get("supported_parameters"), list):
         if "reasoning" not in parameters:
             facts["efforts"] = []
         if "structured_outputs" not in parameters:
             facts["structured"] = "none"
-    if _at(entry, "reasoning", "mandatory"):
+    if at(entry, "reasoning", "mandatory"):
         facts["efforts"] = ["low", "medium", "high"]
     return facts
 
@@ -80,9 +80,3 @@ def _count(value: Any) -> int | None:
         return max(msgspec.convert(value, int, strict=False), 0) or None
     except msgspec.ValidationError:
         return None
-
-
-def _at(value: Any, *path: str) -> Any:
-    for name in path:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value

@@ -9,6 +9,14 @@ from respgate.core.errors import GatewayError, Kind
 from respgate.providers.adapter import Fetch, HttpRequest, broken_reply
 
 T = TypeVar("T")
+MAX_PAGES = 20  # Of a list of models.
+
+
+def at(value: Any, *path: str) -> Any:
+    """What is nested under these names, or None."""
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
 
 
 def read_page(reply: Any, shape: type[T]) -> T:
@@ -35,5 +43,5 @@ async def ask_count(fetch: Fetch, question: HttpRequest, field: str) -> int | No
         if error.kind in (Kind.UNKNOWN_MODEL, Kind.REFUSED):
             return None
         raise
-    count = reply.get(field) if isinstance(reply, dict) else None
+    count = at(reply, field)
     return count if type(count) is int else None

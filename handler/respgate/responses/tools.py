@@ -19,7 +19,6 @@ TOOL_SEARCH = "local_tool_search"  # One provider refuses calls to a function na
 _SEARCH_KEY = ("", TOOL_SEARCH)  # No client's tool has this key.
 _LEGAL_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 _IN_INPUT = "input.tools"
-_CACHED_BYTES = 2**20
 _TEXT_PARAMETERS = {
     "type": "object",
     "properties": {CUSTOM_INPUT: {"type": "string", "description": "The tool's whole input."}},
@@ -158,11 +157,16 @@ class Toolset:
 
 
 _cached = functools.lru_cache(maxsize=16)(Toolset)
+# A turn needs two: the tools that it declares, and those together with the ones that it loaded.
+_cached_large = functools.lru_cache(maxsize=2)(Toolset)
 
 
 def toolset(batches: tuple[bytes, ...]) -> Toolset:
     """An agent sends the same tools on every turn, so they are checked and lowered once."""
-    return _cached(batches) if sum(map(len, batches)) < _CACHED_BYTES else Toolset(batches)
+    size = sum(map(len, batches))
+    if size < limits.MIB:
+        return _cached(batches)
+    return _cached_large(batches) if size < 4 * limits.MIB else Toolset(batches)
 
 
 def _lower(declared: _Declared, definition: Json, parent: _Declared | None, param: str) -> Tool:

@@ -64,8 +64,7 @@ class ChatDecoder(Decoder):
             yield Cited(cited.url, cited.title or "", cited.start_index or 0, cited.end_index or 0)
         yield from self._carry()
         if self._citations:  # The search itself is not reported, only what it found.
-            sources = [{"type": "url", "url": cited.url} for cited in self._citations]
-            yield Searched({"type": "search", "query": "", "sources": sources})
+            yield Searched.of("", (cited.url for cited in self._citations))
         yield Finish(_STOPS.get(self._finish_reason, "stop"), self.usage)
 
     def _read(self, payloads: list[bytes]) -> Iterator[Event]:

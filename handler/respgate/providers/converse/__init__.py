@@ -7,7 +7,7 @@ from urllib.parse import quote
 from respgate.core.conversation import Json, Notices, Request
 from respgate.core.errors import GatewayError
 from respgate.core.model import Model, Provider
-from respgate.providers import claude_errors, grammar
+from respgate.providers import claude_errors
 from respgate.providers.adapter import Adapter, Decoder, Fetch, HttpRequest
 from respgate.providers.converse.decode import ConverseDecoder
 from respgate.providers.converse.encode import encode
@@ -29,7 +29,7 @@ class ConverseAdapter(Adapter[ConverseFacts]):
         return HttpRequest(url, encode(request, model.facts, notices))
 
     def decoder(self, request: Request, model: Model[ConverseFacts], sent: HttpRequest) -> Decoder:
-        return grammar.refereed(ConverseDecoder(model.facts), request, model.facts)
+        return ConverseDecoder(model.facts)
 
     def classify(self, status: int, headers: Mapping[str, str], body: bytes) -> GatewayError:
         return claude_errors.corrected(super().classify(status, headers, body))

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from respgate.core.errors import GatewayError, Kind
+from respgate.core.errors import GatewayError
 from respgate.core.events import (
     CallDelta,
     CallStart,
@@ -17,7 +17,7 @@ from respgate.core.events import (
     TextDelta,
 )
 from respgate.providers import claude_errors, refusals
-from respgate.providers.adapter import Decoder, broken_reply
+from respgate.providers.adapter import Decoder, broken_reply, window_full
 from respgate.providers.converse.facts import ConverseFacts
 from respgate.providers.converse.frames import Frames
 from respgate.providers.converse.state import Reasoning
@@ -75,7 +75,7 @@ class ConverseDecoder(Decoder):
         # Usage follows the stop reason, and is billed even if that reason is a failure.
         reason = self._stop_reason
         if reason == "model_context_window_exceeded":
-            raise GatewayError(Kind.OVERFLOW, "The model's context window is full.")
+            raise window_full()
         if reason in _FAILURES:
             raise broken_reply(f"it finished with {reason}")
         if reason is not None:

@@ -16,22 +16,28 @@ from respgate.core.conversation import (
     Result,
     State,
     Text,
-    Tool,
     inline,
 )
-from respgate.providers import grammar
-from respgate.providers.adapter import cache_points, present, read_state
+from respgate.providers.adapter import (
+    ACKNOWLEDGEMENT,
+    at_most_one,
+    cache_points,
+    declaration,
+    present,
+    read_state,
+)
 from respgate.providers.converse.facts import ConverseFacts
 from respgate.providers.converse.state import Reasoning
 
 _CACHE_POINT: Json = {"cachePoint": {"type": "default"}}
-_ACKNOWLEDGE: Json = {"role": "assistant", "content": [{"text": "I have the tool results."}]}
+_ACKNOWLEDGE: Json = {"role": "assistant", "content": [{"text": ACKNOWLEDGEMENT}]}
+# For a model that we know nothing about. Sent no limit, Bedrock stops at 4,096 tokens.
+_UNKNOWN_LIMIT = 12_000
 _MAX_IMAGES, _MAX_DOCUMENTS = 20, 5  # In one message.
 _MAX_DOCUMENT_BYTES = 6_000_000  # Of base64.
 
 
 def encode(request: Request, facts: ConverseFacts, notices: Notices) -> Json:
-    request = grammar.constrain(request, facts, facts.strict_tools, notices)
     system: list[Json] = [{"text": request.system}] if request.system.strip() else []
     if system and "system" in facts.cache_places:
         system.append(_CACHE_POINT)
@@ -39,7 +45,7 @@ def encode(request: Request, facts: ConverseFacts, notices: Notices) -> Json:
         toolConfig=_tool_config(request, facts),
         system=system or None,
         messages=_Messages(facts, notices).encode(request),
-        inferenceConfig=_inference_config(request, facts, notices) or None,
+        inferenceConfig=_inference_config(request, facts, notices),
         outputConfig=_output_config(request.output),
         additionalModelRequestFields=_effort_fields(request.effort, facts) or None,
     )
@@ -48,29 +54,17 @@ def encode(request: Request, facts: ConverseFacts, notices: Notices) -> Json:
 def _tool_config(request: Request, facts: ConverseFacts) -> Json | None:
     if not request.tools:
         return None
-    tools = [_tool(tool) for tool in request.tools]
+    specs = (declaration(tool, inputSchema={"json": tool.parameters}) for tool in request.tools)
+    tools = [{"toolSpec": spec} for spec in specs]
     if "tools" in facts.cache_places:
         tools.append(_CACHE_POINT)
     choices = {"required": {"any": {}}, "named": {"tool": {"name": request.tool_choice.name}}}
     return present(tools=tools, toolChoice=choices.get(request.tool_choice.mode))
 
 
-def _tool(tool: Tool) -> Json:
-    spec = present(
-        name=tool.name,
-        description=tool.description or None,
-        inputSchema={"json": tool.parameters},
-        strict=tool.strict or None,
-    )
-    return {"toolSpec": spec}
-
-
 def _inference_config(request: Request, facts: ConverseFacts, notices: Notices) -> Json:
-    temperature = request.temperature
-    if temperature is not None and temperature > 1:
-        notices.add("temperature was lowered to 1")
-        temperature = 1
-    limit = request.max_output or facts.max_output
+    temperature = at_most_one(request.temperature, notices)
+    limit = request.max_output or facts.max_output or _UNKNOWN_LIMIT
     return present(maxTokens=limit, temperature=temperature, topP=request.top_p)
 
 
@@ -102,10 +96,9 @@ class _Messages:
         encoded: list[Json] = []
         marked = cache_points(request.messages)
         if "results" not in self._facts.cache_places:  # The latest that can take a mark, then.
-            asked = enumerate(request.messages)
-            marked = tuple(i for i, m in asked if i % 2 == 0 and type(m.parts[0]) is not Result)[
-                -2:
-            ]
+            users = range(0, len(request.messages), 2)
+            marked = tuple(i for i in users if type(request.messages[i].parts[0]) is not Result)
+            marked = marked[-2:]
         for index, message in enumerate(request.messages):
             if message.role == "assistant":
                 encoded.append({"role": "assistant", "content": self._reply(message.parts)})

@@ -4,20 +4,21 @@ from typing import Literal
 
 from respgate.core.conversation import Json
 from respgate.core.limits import MIB
-from respgate.core.model import Facts
+from respgate.core.model import Facts, Structured
 
 
 class ConverseFacts(Facts, frozen=True, kw_only=True):
     urls: bool = False
     tool_choices: tuple[str, ...] = ()
     calls_need_tools: bool = True
-    structured: Literal["native", "without_tools", "none"] = "none"
+    structured: Structured = "none"
+    strict_tools: bool = False
+    schema_subset: bool = True
 
     # The model's own request fields for an effort, which stands in for "{effort}".
     effort_fields: Json = {}
     no_effort_fields: Json | None = None  # Sent in their place for effort none.
     replays_reasoning: bool = True  # It takes its earlier reasoning back.
-    strict_tools: bool = False
     # Where it takes a cache point. `results` is a message that holds tool results.
     cache_places: tuple[Literal["tools", "system", "messages", "results"], ...] = ()
     user_after_tool: bool = True  # Other content may share a message with tool results.

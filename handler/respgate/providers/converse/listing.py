@@ -9,8 +9,7 @@ from msgspec import Struct
 from respgate.core.conversation import Json
 from respgate.core.model import Provider
 from respgate.providers.adapter import Fetch, HttpRequest
-from respgate.providers.listing import MAX_PAGES
-from respgate.providers.lookups import read_entries, read_page
+from respgate.providers.lookups import MAX_PAGES, read_entries, read_page
 
 _RUNTIME_HOST = re.compile(r"(?<=^https://bedrock)-runtime(?=(-fips)?\.[a-z0-9-]+\.amazonaws\.com)")
 

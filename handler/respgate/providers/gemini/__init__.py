@@ -4,8 +4,6 @@ import re
 from collections.abc import Mapping
 from urllib.parse import quote, urlencode, urlsplit
 
-import msgspec
-
 from respgate.core.conversation import Json, Notices, Request
 from respgate.core.errors import GatewayError
 from respgate.core.model import Model, Provider
@@ -14,9 +12,8 @@ from respgate.providers.gemini.decode import GeminiDecoder
 from respgate.providers.gemini.encode import encode
 from respgate.providers.gemini.errors import refine
 from respgate.providers.gemini.facts import GeminiFacts
-from respgate.providers.gemini.wire import Listed, Listing, TokenCount
-from respgate.providers.listing import MAX_PAGES
-from respgate.providers.lookups import read_entries, read_page
+from respgate.providers.gemini.wire import Listed, Listing
+from respgate.providers.lookups import MAX_PAGES, ask_count, read_entries, read_page
 
 
 class GeminiAdapter(Adapter[GeminiFacts]):
@@ -27,7 +24,7 @@ class GeminiAdapter(Adapter[GeminiFacts]):
         return HttpRequest(url, encode(request, model.facts, notices))
 
     def decoder(self, request: Request, model: Model[GeminiFacts], sent: HttpRequest) -> Decoder:
-        return GeminiDecoder(sent)
+        return GeminiDecoder(sent, searches=request.search is not None)
 
     def classify(self, status: int, headers: Mapping[str, str], body: bytes) -> GatewayError:
         return refine(super().classify(status, headers, body), body)
@@ -45,11 +42,13 @@ class GeminiAdapter(Adapter[GeminiFacts]):
         models.sort(key=_version, reverse=True)
         return {m.name.removeprefix("models/"): _facts(m) for m in models if _can_chat(m)}
 
-    async def count_tokens(self, request: Request, model: Model[GeminiFacts], fetch: Fetch) -> int:
+    async def count_tokens(
+        self, request: Request, model: Model[GeminiFacts], fetch: Fetch
+    ) -> int | None:
         body = {"model": _resource(model), **encode(request, model.facts, set())}
         url = f"{_api(model.provider)}/{_resource(model)}:countTokens"
-        reply = await fetch(HttpRequest(url, {"generateContentRequest": body}))
-        return msgspec.convert(reply, TokenCount).total_tokens
+        question = HttpRequest(url, {"generateContentRequest": body})
+        return await ask_count(fetch, question, "totalTokens")
 
 
 def _api(provider: Provider) -> str:

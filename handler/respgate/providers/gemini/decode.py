@@ -40,8 +40,9 @@ _decode = msgspec.json.Decoder(Chunk).decode
 
 
 class GeminiDecoder(Decoder):
-    def __init__(self, sent: HttpRequest) -> None:
+    def __init__(self, sent: HttpRequest, *, searches: bool) -> None:
         self._sent = sent
+        self._searches = searches
         self._sse = SseData()
         self._calls = 0
         self._message: list[str] = []  # The open one, for citations.
@@ -51,6 +52,7 @@ class GeminiDecoder(Decoder):
         self._queries: dict[str, bool] = {}  # Each search, and whether it has been reported.
         self._sources: dict[str, None] = {}  # Addresses, in order.
         self._grounding: Grounding | None = None  # Not yet cited.
+        self._held: list[Part] = []  # From a call that would end the message before its citations.
         self._earlier: Usage | None = None  # Of the requests before this one.
         self._resumed: list[str] = []  # The tokens that later requests were sent with.
         self._follow_up: HttpRequest | None = None
@@ -67,6 +69,9 @@ class GeminiDecoder(Decoder):
         self._finish_reason = self._token = self._follow_up = None
         if reason is None:
             return
+        held, self._held = self._held, []
+        for part in held:
+            yield from self._part(part)
         yield from self._cite()
         if reason == "CONTINUATION" and token and self._resume(token):
             return
@@ -101,7 +106,10 @@ class GeminiDecoder(Decoder):
                 if candidate.grounding_metadata:
                     self._ground(candidate.grounding_metadata)
                 for part in candidate.content.parts if candidate.content else ():
-                    yield from self._part(part)
+                    if self._searches and (self._held or (part.function_call and self._length)):
+                        self._held.append(part)
+                    else:
+                        yield from self._part(part)
                 self._note(candidate)
             elif chunk.prompt_feedback and (reason := chunk.prompt_feedback.block_reason):
                 raise GatewayError(Kind.FILTERED, f"Gemini blocked the prompt: {reason}.")
@@ -171,9 +179,7 @@ class GeminiDecoder(Decoder):
     def _searched(self) -> Iterator[Event]:
         if queries := [query for query, reported in self._queries.items() if not reported]:
             self._queries |= dict.fromkeys(queries, True)
-            action = {"type": "search", "query": queries[0], "queries": queries}
-            sources = [{"type": "url", "url": url} for url in self._sources]
-            yield Searched({**action, "sources": sources} if sources else action)
+            yield Searched.of(queries[0], self._sources, queries=queries)
 
     def _end_message(self) -> Iterator[Event]:
         yield from self._cite()

@@ -19,7 +19,7 @@ from respgate.core.conversation import (
     inline,
     text_of,
 )
-from respgate.providers.adapter import present, read_state
+from respgate.providers.adapter import declaration, present, read_state
 from respgate.providers.gemini.facts import GeminiFacts
 from respgate.providers.gemini.signatures import Signed, split
 
@@ -51,10 +51,7 @@ def encode(request: Request, facts: GeminiFacts, notices: Notices) -> Json:
 
 
 def _tools(request: Request) -> list[Json]:
-    functions = [
-        present(name=t.name, description=t.description or None, parametersJsonSchema=t.parameters)
-        for t in request.tools
-    ]
+    functions = [declaration(tool, parametersJsonSchema=tool.parameters) for tool in request.tools]
     tools: list[Json] = [{"functionDeclarations": functions}] if functions else []
     return [*tools, {"googleSearch": {}}] if request.search else tools
 

@@ -4,5 +4,7 @@ from respgate.core.model import Facts
 
 
 class GeminiFacts(Facts, frozen=True, kw_only=True):
+    strict_tools: bool = False
+
     # Tokens of thinking for each effort, on a model that takes a budget and not a level.
     thinking_budgets: dict[str, int] = {}

@@ -100,7 +100,3 @@ class Listed(Struct, rename="camel"):
 class Listing(Struct, rename="camel"):
     models: list[Any] = []
     next_page_token: str | None = None
-
-
-class TokenCount(Struct, rename="camel"):
-    total_tokens: int

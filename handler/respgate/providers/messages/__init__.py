@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from respgate.core.conversation import Json, Notices, Request
 from respgate.core.errors import GatewayError
 from respgate.core.model import Model, Provider
-from respgate.providers import claude_errors, grammar
+from respgate.providers import claude_errors
 from respgate.providers.adapter import Adapter, Decoder, Fetch, HttpRequest
 from respgate.providers.lookups import ask_count
 from respgate.providers.messages.decode import MessagesDecoder
@@ -25,7 +25,7 @@ class MessagesAdapter(Adapter[MessagesFacts]):
         return _post(model, "/v1/messages", encode(request, model, notices))
 
     def decoder(self, request: Request, model: Model[MessagesFacts], sent: HttpRequest) -> Decoder:
-        return grammar.refereed(MessagesDecoder(model.facts, sent), request, model.facts)
+        return MessagesDecoder(model.facts, sent)
 
     def classify(self, status: int, headers: Mapping[str, str], body: bytes) -> GatewayError:
         return claude_errors.corrected(super().classify(status, headers, body))

@@ -7,7 +7,6 @@ import msgspec
 from msgspec.structs import replace
 
 from respgate.core.conversation import Json
-from respgate.core.errors import GatewayError, Kind
 from respgate.core.events import (
     CallDelta,
     CallStart,
@@ -21,7 +20,7 @@ from respgate.core.events import (
 )
 from respgate.core.usage import Usage
 from respgate.providers import claude_errors, refusals
-from respgate.providers.adapter import Decoder, HttpRequest, broken_reply
+from respgate.providers.adapter import Decoder, HttpRequest, broken_reply, window_full
 from respgate.providers.framing import SseData
 from respgate.providers.messages.facts import MessagesFacts
 from respgate.providers.messages.state import (
@@ -188,9 +187,7 @@ class MessagesDecoder(Decoder):
             case "web_search_tool_result":
                 pages = block.content if isinstance(block.content, list) else ()
                 urls = [page["url"] for page in pages if isinstance(page, dict) and "url" in page]
-                sources = [{"type": "url", "url": url} for url in urls]
-                query = self._queries.get(block.tool_use_id, "")
-                yield Searched({"type": "search", "query": query, "sources": sources})
+                yield Searched.of(self._queries.get(block.tool_use_id, ""), urls)
                 yield self._carry(SearchResult(block.tool_use_id, block.content, block.caller))
 
     def _close_text(self, text: str, citations: list[Json]) -> Iterator[Event]:
@@ -227,7 +224,7 @@ class MessagesDecoder(Decoder):
 
     def _stop(self, reason: str | None) -> None:
         if reason == "model_context_window_exceeded":
-            raise GatewayError(Kind.OVERFLOW, "The model's context window is full.")
+            raise window_full()
         if reason == "schema_enforcement_failed":
             raise broken_reply("the model could not be held to the schema")
         self._stop_reason = reason or self._stop_reason

@@ -14,13 +14,11 @@ from respgate.core.conversation import (
     Result,
     State,
     Text,
-    Tool,
     WebSearch,
     inline,
 )
 from respgate.core.model import Model
-from respgate.providers import grammar
-from respgate.providers.adapter import cache_points, present, read_state
+from respgate.providers.adapter import at_most_one, cache_points, declaration, present, read_state
 from respgate.providers.messages.facts import API_VERSION, MessagesFacts
 from respgate.providers.messages.state import Carried, Split, text_blocks
 
@@ -34,8 +32,7 @@ _TOO_LARGE = "[An image was left out here because it is too large for this model
 
 def encode(request: Request, model: Model[MessagesFacts], notices: Notices) -> Json:
     facts = model.facts
-    request = grammar.constrain(request, facts, facts.strict_tools, notices)
-    tools = [_tool(tool) for tool in request.tools]
+    tools = [declaration(tool, input_schema=tool.parameters) for tool in request.tools]
     if request.search:
         tools.append(_search_tool(request.search, facts))
     system = [{"type": "text", "text": request.system}] if request.system.strip() else []
@@ -60,15 +57,6 @@ def encode(request: Request, model: Model[MessagesFacts], notices: Notices) -> J
         thinking=thinking,
         output_config=_output_config(request, facts) or None,
         **_sampling(request, facts, thinks, notices),
-    )
-
-
-def _tool(tool: Tool) -> Json:
-    return present(
-        name=tool.name,
-        description=tool.description or None,
-        input_schema=tool.parameters,
-        strict=tool.strict or None,
     )
 
 
@@ -134,10 +122,7 @@ def _sampling(request: Request, facts: MessagesFacts, thinks: bool, notices: Not
     if len(asked) == 2:
         notices.add("top_p was left out: this model takes it only without temperature")
         del asked["top_p"]
-    if asked.get("temperature", 0) > 1:
-        notices.add("temperature was lowered to 1")
-        asked["temperature"] = 1
-    return asked
+    return asked | present(temperature=at_most_one(request.temperature, notices))
 
 
 def _message(message: Message, facts: MessagesFacts, notices: Notices) -> Json:

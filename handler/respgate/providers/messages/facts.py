@@ -13,6 +13,7 @@ _BUDGETS = {"minimal": 1_024, "low": 4_000, "medium": 10_000, "high": 24_000}
 
 class MessagesFacts(Facts, frozen=True, kw_only=True):
     result_images: bool = True
+    schema_subset: bool = True
 
     path_prefix: str = ""  # Between the base URL and /v1/messages.
     key_header: Literal["bearer", "x-api-key"] | None = None  # If not the provider's usual one.
@@ -25,7 +26,6 @@ class MessagesFacts(Facts, frozen=True, kw_only=True):
     thinks_by_default: bool = False
     no_thinking: Literal["disabled", "between_tools"] = "disabled"  # The type for effort none.
     signs_thinking: bool = False  # Thinking without a signature is refused.
-    strict_tools: bool = True
     cache_marks: bool = True
     cache_ttl: Literal["5m", "1h"] = "5m"
     search_tool: str = "web_search_20250305"

@@ -8,8 +8,7 @@ from msgspec import Struct
 from respgate.core.conversation import EFFORTS, Json
 from respgate.core.model import Provider
 from respgate.providers.adapter import Fetch, HttpRequest, present
-from respgate.providers.listing import MAX_PAGES
-from respgate.providers.lookups import read_entries, read_page
+from respgate.providers.lookups import MAX_PAGES, at, read_entries, read_page
 from respgate.providers.messages.facts import API_VERSION
 
 
@@ -49,9 +48,7 @@ async def list_models(provider: Provider, fetch: Fetch) -> dict[str, Json]:
 def _facts(entry: _Entry) -> Json:
     def can(*path: str) -> bool | None:
         """None where the provider does not say."""
-        value = entry.capabilities
-        for name in (*path, "supported"):
-            value = value.get(name) if isinstance(value, dict) else None
+        value = at(entry.capabilities, *path, "supported")
         return value if isinstance(value, bool) else None
 
     facts = present(

@@ -10,6 +10,8 @@ DEFAULT_WINDOW = 32_768
 
 
 class OllamaFacts(Facts, frozen=True, kw_only=True):
+    strict_tools: bool = False
+
     think_levels: bool = False  # `think` takes an effort, and not just true or false.
     options: Json = {}  # More of Ollama's `options`, such as top_k.
     keep_alive: str | None = None  # How long the model, and its prompt cache, stay loaded.

@@ -1,16 +1,14 @@
 """Upstreams that speak Responses themselves: OpenAI, Azure and compatible servers."""
 
-import msgspec
-
 from respgate.core.conversation import Json, Notices, Request
 from respgate.core.model import Model, Provider
 from respgate.providers.adapter import Adapter, Decoder, Fetch, HttpRequest
 from respgate.providers.listing import list_compatible
+from respgate.providers.lookups import ask_count
 from respgate.providers.responses.decode import ResponsesDecoder
 from respgate.providers.responses.encode import encode, prompt
 from respgate.providers.responses.facts import ResponsesFacts
 from respgate.providers.responses.tools import Toolbox
-from respgate.providers.responses.wire import TokenCount
 
 
 class ResponsesAdapter(Adapter[ResponsesFacts]):
@@ -33,8 +31,7 @@ class ResponsesAdapter(Adapter[ResponsesFacts]):
         if not model.facts.counts_tokens:
             return None
         url = f"{model.provider.base_url}/responses/input_tokens"
-        reply = await fetch(HttpRequest(url, prompt(request, model)))
-        return msgspec.convert(reply, TokenCount).input_tokens
+        return await ask_count(fetch, HttpRequest(url, prompt(request, model)), "input_tokens")
 
 
 ADAPTER = ResponsesAdapter()

@@ -3,6 +3,9 @@
 import hashlib
 
 from respgate.core.conversation import (
+    PHASES,
+    SUMMARIES,
+    VERBOSITIES,
     Call,
     File,
     Image,
@@ -25,9 +28,6 @@ from respgate.providers.responses.tools import Toolbox
 
 _LEAST_OUTPUT = 16
 _CACHE_KEY_CHARS = 64
-_PHASES = ("commentary", "final_answer")
-_SUMMARIES = ("auto", "concise", "detailed")
-_VERBOSITIES = ("low", "medium", "high")
 
 
 def prompt(request: Request, model: Model[ResponsesFacts]) -> Json:
@@ -39,8 +39,8 @@ def prompt(request: Request, model: Model[ResponsesFacts]) -> Json:
         # OpenAI wants the word JSON in the input, and does not look for it in `instructions`.
         items, instructions = [{"role": "system", "content": instructions}, *items], ""
     thinks = facts.efforts and facts.summaries and request.effort != "none"
-    summary = request.summary if thinks and request.summary in _SUMMARIES else None
-    terse = request.verbosity if facts.verbosity and request.verbosity in _VERBOSITIES else None
+    summary = request.summary if thinks and request.summary in SUMMARIES else None
+    terse = request.verbosity if facts.verbosity and request.verbosity in VERBOSITIES else None
     form = _format(request.output) if request.output else None
     return present(
         model=model.name,
@@ -106,7 +106,7 @@ class _History:
         items = self._items
         for part in parts:
             if type(part) is Text:
-                phase = part.phase if self._facts.phases and part.phase in _PHASES else None
+                phase = part.phase if self._facts.phases and part.phase in PHASES else None
                 items.append(
                     present(type="message", role="assistant", content=part.text, phase=phase)
                 )

@@ -90,7 +90,3 @@ class StreamEvent(Struct, gc=False):
     item: Item | None = None
     response: Response | None = None
     error: Any = None
-
-
-class TokenCount(Struct):
-    input_tokens: int

@@ -1,7 +1,6 @@
 """Fits JSON schemas to the subset that Anthropic and Bedrock can hold a model to."""
 
 import re
-from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -10,10 +9,7 @@ from msgspec.structs import replace
 
 from respgate.core import answer, schema
 from respgate.core.conversation import Json, Notices, Request, Tool
-from respgate.core.events import Event
 from respgate.core.model import Facts
-from respgate.core.usage import Usage
-from respgate.providers.adapter import Decoder, HttpRequest
 
 # For one request's strict tools and output schema together.
 _MAX_TOOLS, _MAX_OPTIONAL, _MAX_UNIONS = 20, 24, 16
@@ -124,10 +120,10 @@ def _compile(root: Json) -> _Grammar | None:
     return grammar if grammar.optional <= _MAX_OPTIONAL and grammar.unions <= _MAX_UNIONS else None
 
 
-def constrain(request: Request, facts: Facts, strict_tools: bool, notices: Notices) -> Request:
+def constrain(request: Request, facts: Facts, notices: Notices) -> Request:
     """The request with only an output schema and strict tools that the service takes.
 
-    An output schema beyond the subset becomes a tool, so pass the decoder through `refereed`.
+    An output schema beyond the subset is asked for through a tool.
     """
     optional = unions = count = 0
     if request.output and request.output.schema is not None:
@@ -137,11 +133,11 @@ def constrain(request: Request, facts: Facts, strict_tools: bool, notices: Notic
             if not grammar.exact:
                 notices.add("some limits of the output schema were asked for in words")
         else:
-            request = _through_tool(request, facts, notices)
+            request = answer.lower(request, replace(facts, structured="none"), notices)
     tools: list[Tool] = []
     for tool in request.tools:
         if tool.strict:
-            grammar = _compile(tool.parameters) if strict_tools and count < _MAX_TOOLS else None
+            grammar = _compile(tool.parameters) if count < _MAX_TOOLS else None
             if (
                 grammar
                 and grammar.exact
@@ -156,33 +152,3 @@ def constrain(request: Request, facts: Facts, strict_tools: bool, notices: Notic
                 tool = replace(tool, strict=False)
         tools.append(tool)
     return replace(request, tools=tuple(tools))
-
-
-def refereed(decoder: Decoder, request: Request, facts: Facts) -> Decoder:
-    """Turns the call back into the answer, where `constrain` asked for it through a tool."""
-    if request.output is None or request.output.schema is None or _compile(request.output.schema):
-        return decoder
-    return _Refereed(decoder, answer.Referee(request, _through_tool(request, facts, set()), set()))
-
-
-def _through_tool(request: Request, facts: Facts, notices: Notices) -> Request:
-    return answer.lower(request, replace(facts, structured="none"), notices)
-
-
-class _Refereed(Decoder):
-    def __init__(self, decoder: Decoder, referee: answer.Referee) -> None:
-        self._decoder = decoder
-        self._referee = referee
-
-    @property
-    def usage(self) -> Usage | None:  # type: ignore[override]
-        return self._decoder.usage
-
-    def feed(self, data: bytes) -> Iterator[Event]:
-        return iter(self._referee.filter(self._decoder.feed(data)))
-
-    def end(self) -> Iterator[Event]:
-        return iter(self._referee.filter(self._decoder.end()))
-
-    def follow_up(self) -> HttpRequest | None:
-        return self._decoder.follow_up()
