@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from respgate.core.errors import GatewayError
-from respgate.settings import CONFIG_KEY, TOKEN, files
+from respgate.settings import CONFIG_KEY, TOKEN, disk, files
 
 
 def local_settings(cwd: Path) -> dict[str, str]:
@@ -15,20 +15,20 @@ def local_settings(cwd: Path) -> dict[str, str]:
     folders = (cwd, files.config_folder(os.environ))
     names: set[str | None] = {TOKEN, "INFERENCE_MODEL", "RESPGATE_BEDROCK", "AWS_REGION"}
     for folder in folders:
-        names.update(files.read_env_file(folder / files.ENV_FILE))
+        names.update(disk.read_env_file(folder / files.ENV_FILE))
     for provider in settings.providers.values():
         names.update((provider.key_from, provider.url_from))
     values = {name: value for name, value in settings.values.items() if name in names}
     for toml in (folder / CONFIG_KEY for folder in folders):
         if toml.is_file():
-            return values | {CONFIG_KEY: files.read_text(toml)}
+            return values | {CONFIG_KEY: disk.read_text(toml)}
     return values
 
 
 def main() -> None:
     try:
         variables = {"RESPGATE_LOCAL_SETTINGS": json.dumps(local_settings(Path.cwd()))}
-        files.write_private(Path(sys.argv[1]), json.dumps({"Function": variables}))
+        disk.write_private(Path(sys.argv[1]), json.dumps({"Function": variables}))
     except GatewayError as error:
         sys.exit(error.message)
     print(f"The bearer token is {TOKEN} if you set it, else in {files.token_file(os.environ)}.")

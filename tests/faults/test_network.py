@@ -1,6 +1,7 @@
 """Both transports behave alike: TLS, proxies, pools, redirects, loops and odd replies."""
 
 import asyncio
+import re
 import socket
 import struct
 from urllib.parse import urlsplit
@@ -51,7 +52,7 @@ def test_https_to_a_plain_port_is_a_clear_error(upstream, serve, host, greeting)
         chat = upstream()
         env = moved(chat, f"https://127.0.0.1:{plain.port}")
         reply = serve(chat, env=env, host=host, toml=limits(retries=0)).post()
-    assert "could not be reached" in reply.json()["error"]["message"]
+    assert re.match(r"The provider \w+ could not be reached", reply.json()["error"]["message"])
 
 
 def test_the_proxy_variables_are_followed(secure, serve, stack, host, monkeypatch):
@@ -128,6 +129,7 @@ ODD = {
     "empty": (http(200), 502, "before it was whole"),
     "web page": (http(200, b"<html>", content_type="text/html"), 400, "web page"),
     "error in a 200": (http(200, b'{"error":{"message":"No.","code":400}}'), 400, "No."),
+    "unknown model": (http(404, b"model: x"), 404, "or route (see `respgate models`): model: x"),
     "error cut off": (http(401, b"{", content_length=50), 502, "credentials"),
     "error as text": (http(500, b"\xff upstream down"), 502, "upstream down"),
     "error with a bad wait": (http(429, retry_after="1e999"), 429, "HTTP 429"),

@@ -14,7 +14,7 @@ from respgate.core.events import Event, Finish, TextDelta
 from respgate.core.model import Model
 from respgate.core.usage import Usage
 from respgate.gateway.silence import Silence
-from respgate.gateway.upstream import NETWORK_ERRORS, Upstream
+from respgate.gateway.upstream import NETWORK_ERRORS, WHO, Upstream
 from respgate.providers import adapter_for, refusals
 from respgate.providers.adapter import Decoder, HttpRequest
 
@@ -68,7 +68,7 @@ class Exchange:
         self, response: httpx2.Response, decoder: Decoder, silence: Silence
     ) -> HttpRequest | None:
         if response.headers.get("content-type", "").startswith("text/html"):
-            raise GatewayError(Kind.REFUSED, "It answered with a web page. Check its base URL.")
+            raise GatewayError(Kind.REFUSED, f"{WHO} sent a web page. Check its base URL.")
         self.accepted = True
         size, opening = 0, b""
         try:
@@ -77,7 +77,7 @@ class Exchange:
                 opening = opening or data
                 size += len(data)
                 if size > limits.REPLY_BYTES:
-                    raise GatewayError(Kind.REFUSED, "Its reply is over the size limit.")
+                    raise GatewayError(Kind.REFUSED, f"{WHO} sent a reply over the size limit.")
                 await self._pass_on(decoder.feed(data))
         except NETWORK_ERRORS:
             pass  # The decoder knows whether the reply was already whole.
@@ -88,7 +88,7 @@ class Exchange:
             return call
         if re.match(rb'\s*\{\s*"error"', opening):  # Some servers refuse with a plain 200.
             raise refusals.from_response(None, response.headers, opening)
-        raise GatewayError(Kind.UPSTREAM, "Its reply ended before it was whole.")
+        raise GatewayError(Kind.UPSTREAM, f"{WHO} ended its reply before it was whole.")
 
     async def _pass_on(self, decoded: Iterator[Event]) -> None:
         """What was decoded before a failure still goes out."""
@@ -99,7 +99,7 @@ class Exchange:
         except GatewayError as error:
             failure = error
         except (ValueError, RecursionError):
-            failure = GatewayError(Kind.UPSTREAM, "Its reply could not be read.")
+            failure = GatewayError(Kind.UPSTREAM, f"{WHO} sent a reply that could not be read.")
         if events:
             self._answered, self._finished = True, type(events[-1]) is Finish
             await self._deliver(events)

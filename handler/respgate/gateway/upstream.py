@@ -30,12 +30,14 @@ inbound_hops: ContextVar[tuple[str, ...]] = ContextVar("inbound_hops", default=(
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 50  # Under the usual 60 s after which a load balancer drops a connection.
 NETWORK_ERRORS = (httpx2.RequestError, ssl.SSLError)  # httpx2 lets the second through mid-reply.
+WHO = "{provider}"  # Starts a message of our own. `open` puts the provider's name in its place.
 _ERROR_BYTES = 2**16
 _KEY_LIKE = re.compile(r"\b(sk-|gsk_|xai-|AIza|ABSK|bedrock-api-key-)[\w*.+/=-]{8,}")
 _parsed = functools.lru_cache(maxsize=256)(httpx2.URL)
 _ADVICE = {
     Kind.PROVIDER_AUTH: "refused the gateway's credentials",
     Kind.QUOTA: "says that the quota or credit is used up",
+    Kind.UNKNOWN_MODEL: "does not know that model or route (see `respgate models`)",
 }
 
 
@@ -76,7 +78,7 @@ class Upstream:
             try:
                 return msgspec.json.decode(await read(response, limits.BODY_BYTES))
             except (ValueError, RecursionError):
-                raise GatewayError(Kind.UPSTREAM, "Its reply is not JSON.") from None
+                raise GatewayError(Kind.UPSTREAM, f"{WHO} did not answer in JSON.") from None
 
     async def close(self) -> None:
         if self._pool:
@@ -129,7 +131,7 @@ class Upstream:
 
     async def _refusal(self, wire_format: Format, response: httpx2.Response) -> GatewayError:
         if response.status_code < 400:
-            message = "It answered with a redirect, which is not followed. Correct its base URL."
+            message = f"{WHO} sent a redirect, which is not followed. Correct its base URL."
             return GatewayError(Kind.REFUSED, message)
         body = b""
         with contextlib.suppress(*NETWORK_ERRORS):  # The status alone still says enough.
@@ -158,14 +160,15 @@ def _network_error(error: Exception) -> GatewayError:
     # The library's own text is left out: it can quote the request's headers.
     if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
         if "CERTIFICATE" in str(error).upper():
-            message = "Its TLS certificate is not trusted. For a private CA, set SSL_CERT_FILE."
+            message = f"{WHO} has an untrusted certificate. For a private CA, set SSL_CERT_FILE."
             return GatewayError(Kind.REFUSED, message)
-        return GatewayError(Kind.UPSTREAM, "It could not be reached. Check its base URL.")
+        return GatewayError(Kind.UPSTREAM, f"{WHO} could not be reached. Check its base URL.")
     if isinstance(error, httpx2.ProxyError):
-        return GatewayError(Kind.UPSTREAM, "The proxy would not connect to it. Check HTTPS_PROXY.")
+        message = f"{WHO} could not be reached through the proxy. Check HTTPS_PROXY."
+        return GatewayError(Kind.UPSTREAM, message)
     if isinstance(error, httpx2.InvalidURL):
         return GatewayError(Kind.REFUSED, "The model's name cannot be part of a URL.")
-    return GatewayError(Kind.UPSTREAM, "The connection broke before the reply was whole.")
+    return GatewayError(Kind.UPSTREAM, f"{WHO} broke off before its reply was whole.")
 
 
 def _named(provider: Provider, request: httpx2.Request | None, error: GatewayError) -> GatewayError:
@@ -176,6 +179,8 @@ def _named(provider: Provider, request: httpx2.Request | None, error: GatewayErr
     for secret in (provider.key, session, *own):
         if secret and len(secret) > 3:
             message = message.replace(secret, "[key]")
-    who = f"The provider {provider.name} {_ADVICE.get(error.kind, 'failed')}"
-    message = f"{who}: {_KEY_LIKE.sub('[key]', message)}"
+    message = _KEY_LIKE.sub("[key]", message)
+    if not message.startswith(WHO):
+        message = f"{WHO} {_ADVICE.get(error.kind, 'failed')}: {message}"
+    message = message.replace(WHO, f"The provider {provider.name}", 1)
     return GatewayError(error.kind, message, param=error.param, retry_after=error.retry_after)
