@@ -1,14 +1,13 @@
 """What the input of one 30-step real Codex thread costs on the Claude fake, per gateway."""
 
-import socket
 import tempfile
-import time
 
 from bench import gateways
 from bench.workloads import HOST
 from tests.fakes import MessagesFake, Reply
 from tests.harness.codex import Codex, shell
 from tests.harness.gateway import Gateway
+from tests.harness.ports import wait_until_listening
 from tests.harness.upstreams import Upstream
 
 STEPS = 30
@@ -26,7 +25,7 @@ def through_litellm():
         route = {"model": f"anthropic/{CLAUDE}", "api_key": fake.key}
         with gateways.litellm(fake.url, route, CLAUDE) as running:
             port = running.endpoint.port
-            _wait_for(port)
+            wait_until_listening(port, running.process)
             return _thread(f"http://{HOST}:{port}/v1", gateways.TOKEN, CLAUDE, fake)
 
 
@@ -41,12 +40,3 @@ def _thread(url, token, model, fake):
     usages = [seen.usage for seen in fake.requests]
     assert len(usages) == STEPS + 1
     return sum(u.uncached + u.cache_read * READ_RATE + u.cache_write * WRITE_RATE for u in usages)
-
-
-def _wait_for(port):
-    for _ in range(900):
-        with socket.socket() as probe:
-            if probe.connect_ex((HOST, port)) == 0:
-                return
-        time.sleep(0.1)
-    raise TimeoutError("the gateway did not come up")

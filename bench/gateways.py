@@ -5,7 +5,6 @@ import json
 import logging
 import os
 import signal
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -15,6 +14,7 @@ from bench.wire import Endpoint
 from bench.workloads import HOST
 from tests.aws import account, lambda_stand_in, places
 from tests.harness import machine
+from tests.harness.ports import free_ports
 
 PEERS = {"litellm": "litellm[proxy]==1.108.22", "codex-relay": "codex-relay==0.5.8"}
 TOKEN = f"sk-{account.TOKEN}"
@@ -111,8 +111,7 @@ def _endpoint(port):
 @contextlib.contextmanager
 def _process(command, env, files=None):
     """In a session of its own, which identifies all of its processes."""
-    with socket.create_server((HOST, 0)) as probe:
-        port = probe.getsockname()[1]
+    (port,) = free_ports(1)
     with tempfile.TemporaryDirectory() as home, Path(home, "log").open("wb") as log:
         for name, text in (files or {}).items():
             Path(home, name).write_text(text)

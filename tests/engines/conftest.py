@@ -1,6 +1,5 @@
 """Real Ollama and llama.cpp on loopback, serving the tiny model that .ci/tools-engines installs."""
 
-import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
@@ -9,13 +8,9 @@ import httpx2
 import pytest
 
 from tests.harness import machine
+from tests.harness.ports import free_ports
 
 TOOLS = machine.ROOT / ".tools"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 @contextmanager
@@ -46,7 +41,7 @@ def running(program, arguments, health, folder, **env):
 @pytest.fixture(scope="module")
 def llamacpp(tmp_path_factory):
     """Its window is half of the trained 8,192 tokens, so that the two cannot be confused."""
-    url = f"http://127.0.0.1:{(port := free_port())}"
+    url = f"http://127.0.0.1:{(port := free_ports(1)[0])}"
     arguments = [
         *("--model", TOOLS / "smol.gguf", "--alias", "smol", "--chat-template", "chatml"),
         *("--jinja", "--host", "127.0.0.1", "--port", str(port), "--ctx-size", "4096"),
@@ -62,7 +57,7 @@ def llamacpp(tmp_path_factory):
 @pytest.fixture(scope="module")
 def ollama(tmp_path_factory):
     """Left to itself, it would cut every prompt to 512 tokens."""
-    host = f"127.0.0.1:{free_port()}"
+    host = f"127.0.0.1:{free_ports(1)[0]}"
     env = {
         "OLLAMA_HOST": host,
         "OLLAMA_MODELS": str(TOOLS / "ollama-models"),

@@ -15,31 +15,27 @@ import msgspec
 import uvicorn
 
 from respgate.core.errors import misconfigured
+from respgate.gateway.faults import trim_library_record
 from respgate.gateway.service import Gateway, Host
 from respgate.settings import Settings
 from respgate.web.app import create_app
 
 _OPEN_FILES = 10_240  # The most that macOS grants.
-_STANDARD = frozenset(logging.makeLogRecord({}).__dict__)
+_UNLOGGED = {*vars(logging.makeLogRecord({})), "color_message"}  # The second is uvicorn's.
 
 
 class JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
-        line = {"time": moment, "level": record.levelname}
-        if record.name == "respgate":
-            own = {name: value for name, value in record.__dict__.items() if name not in _STANDARD}
-            fields = {"message": record.getMessage()} | own
-        else:  # A library's arguments, later lines and exceptions can quote a prompt or a key.
-            fields = {"message": str(record.msg).partition("\n")[0], "logger": record.name}
-            if record.exc_info and record.exc_info[0]:
-                fields["cause"] = record.exc_info[0].__name__
+        line = {"time": moment, "level": record.levelname, "message": record.getMessage()}
+        fields = {name: value for name, value in vars(record).items() if name not in _UNLOGGED}
         return msgspec.json.encode(line | fields).decode()
 
 
 def log_to(stream: TextIO) -> None:
     handler = logging.StreamHandler(stream)
     handler.setFormatter(JsonLines())
+    handler.addFilter(trim_library_record)
     for name in ("respgate", "uvicorn", "asyncio"):
         logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [handler], False
