@@ -3,8 +3,6 @@
 import asyncio
 import functools
 
-import msgspec
-
 from respgate.core import tokens
 from respgate.core.conversation import Notices
 from respgate.core.errors import GatewayError, Kind
@@ -36,6 +34,4 @@ async def count_input(runtime: Runtime, caller: Caller, body: bytes) -> tuple[in
                 count = await adapter_for(model.format).count_tokens(fitted, model, fetch)
         except TimeoutError:
             raise GatewayError(Kind.TIMEOUT, f"{model.id} did not count in time.") from None
-        except msgspec.ValidationError:
-            raise GatewayError(Kind.UPSTREAM, f"{model.id} gave no readable count.") from None
     return (tokens.estimate(fitted), False) if count is None else (count, True)
