@@ -1,5 +1,6 @@
 """Threads through a real gateway: reasoning kept, cache hit, model changed."""
 
+import json
 from itertools import permutations
 
 import pytest
@@ -152,6 +153,26 @@ def test_claude_behind_a_router_gets_a_schema_that_it_can_enforce(upstream, serv
     assert Thread(serve(router)).say(text=as_json(bounded)).output_text == '{"n":1}'
 
     check_strict_schema(router.fake.requests[0].schema, "schema")
+
+
+def test_long_tool_output_arrives_as_it_was_sent(each, serve):
+    text = 'ok → "naïve" 🙂 \\ \u2028\t\n' * 40
+    outputs = [text, "\n  " + text, "日本語" * 100, " \n\u00a0" * 200]
+    items = [{"role": "user", "content": "Go."}]
+    for number, output in enumerate(outputs):
+        call = {"call_id": f"c{number}", "name": "ls", "arguments": "{}"}
+        items += [
+            {"type": "function_call", **call},
+            {"type": "function_call_output", "call_id": f"c{number}", "output": output},
+        ]
+    gateway = serve(each)
+
+    for escaped in (True, False):
+        body = {"model": each.model, "input": items, "tools": [{"type": "function", "name": "ls"}]}
+        gateway.http.post("/responses", content=json.dumps(body, ensure_ascii=escaped))
+
+        assert each.fake.requests[-1].results == [*outputs[:-1], "(no output)"]
+    assert not each.fake.refusals
 
 
 def test_a_user_adds_a_provider_and_corrects_a_quirk(upstream, serve, turn_logs):

@@ -2,7 +2,10 @@
 
 from typing import Any, Literal, NamedTuple
 
-from msgspec import Struct
+import msgspec
+from msgspec import Raw, Struct
+
+from respgate.core.errors import invalid
 
 Json = dict[str, Any]
 
@@ -16,8 +19,19 @@ PHASES = ("commentary", "final_answer")
 
 
 class Text(Struct, frozen=True, gc=False):
-    text: str
+    # Either is fit for a request's body. Tool output is most of a long thread, so it stays the
+    # JSON string that the client sent, and is neither decoded nor encoded. That is never blank.
+    value: str | Raw
     phase: str | None = None  # OpenAI's label on assistant text: one of `PHASES`.
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.value, str):
+            return self.value
+        try:
+            return msgspec.json.decode(self.value, type=str)
+        except ValueError:
+            raise invalid("A tool's `output` is not valid Unicode.", "input") from None
 
 
 class Image(Struct, frozen=True, gc=False):
@@ -143,6 +157,9 @@ def inline(url: str) -> Inline | None:
 
 
 def text_of(parts: tuple[Part, ...]) -> str:
-    if len(parts) == 1 and type(parts[0]) is Text:
-        return parts[0].text
     return "\n\n".join([part.text for part in parts if type(part) is Text])
+
+
+def value_of(parts: tuple[Part, ...]) -> str | Raw:
+    """`text_of`, for a request's body."""
+    return parts[0].value if len(parts) == 1 and type(parts[0]) is Text else text_of(parts)

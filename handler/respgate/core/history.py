@@ -212,7 +212,7 @@ class _Builder:
         kept: list[Content] = []
         for part in parts:
             if isinstance(part, Text):
-                if not _is_blank(part.text):
+                if not (isinstance(part.value, str) and _is_blank(part.value)):
                     kept.append(part)
             elif isinstance(part, Image):
                 kept.append(self._image(part, is_new))

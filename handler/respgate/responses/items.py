@@ -12,6 +12,7 @@ from respgate.core.conversation import (
     Content,
     File,
     Image,
+    Json,
     Message,
     Notices,
     Part,
@@ -24,13 +25,17 @@ from respgate.core.conversation import (
 from respgate.core.errors import invalid
 from respgate.responses import compaction
 from respgate.responses.carrier import GATEWAY, Carried, Summary, Unpacker
-from respgate.responses.request import ContentPart, Item
+from respgate.responses.request import ContentPart, Item, decode
 from respgate.responses.tools import Toolset
 
 Role = Literal["user", "assistant", "developer"]
 TOOL_BEARERS = ("additional_tools", "tool_search_output")
 # These hold nothing for a model: a search's own record returns as provider state.
 _SILENT = frozenset({"additional_tools", "web_search_call", compaction.TRIGGER})
+_Output = str | list[ContentPart] | Json | None
+_OUTPUT: "msgspec.json.Decoder[_Output]" = msgspec.json.Decoder(_Output)
+_WORTH_KEEPING_RAW = 256  # Bytes.
+_SURELY_NOT_BLANK = re.compile(rb'"(?:[ \x80-\xff]|\\[nrt"]){0,32}[!#-\[\]-~]')  # A JSON string.
 _CIPHERTEXT = re.compile(r"gAAAA[\w=-]{40,}")
 
 
@@ -59,9 +64,7 @@ class _Reader:
             case "function_call":
                 self._call(item, index, _as_text(item.arguments))
             case "function_call_output" | "custom_tool_call_output":
-                output = _as_text(item.output) if isinstance(item.output, dict) else item.output
-                content = self._content(output, index, "output")
-                self._parts("user").append(Result(item.call_id or "", content))
+                self._parts("user").append(Result(item.call_id or "", self._output(item, index)))
             case "message" | None:
                 self._message(item, index)
             case "reasoning":
@@ -139,6 +142,13 @@ class _Reader:
             self._parts(role).append(Text(text))
         self._parts("user").append(compaction.recall(summary))
         self._compacted = len(self.messages)
+
+    def _output(self, item: Item, index: int) -> tuple[Content, ...]:
+        if len(item.output) > _WORTH_KEEPING_RAW and _SURELY_NOT_BLANK.match(item.output):
+            return (Text(item.output),)
+        output = decode(_OUTPUT, item.output, f"input[{index}].output")
+        readable = _as_text(output) if isinstance(output, dict) else output
+        return self._content(readable, index, "output")
 
     def _found_tools(self, item: Item) -> Text:
         names = []

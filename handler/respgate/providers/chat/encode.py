@@ -3,6 +3,8 @@
 import hashlib
 from typing import Any
 
+from msgspec import Raw
+
 from respgate.core.conversation import (
     Call,
     File,
@@ -16,6 +18,7 @@ from respgate.core.conversation import (
     State,
     Text,
     text_of,
+    value_of,
 )
 from respgate.core.model import Model
 from respgate.providers.adapter import (
@@ -116,19 +119,19 @@ def _mark(message: Json) -> None:
     message["content"][-1]["cache_control"] = {"type": "ephemeral"}
 
 
-def _content(parts: tuple[Part, ...], facts: ChatFacts) -> str | list[Json]:
+def _content(parts: tuple[Part, ...], facts: ChatFacts) -> str | Raw | list[Json]:
     """A plain string where possible, since some servers take nothing else."""
     if not facts.cache_marks:
         for part in parts:
             if type(part) is not Text:
                 break
         else:
-            return text_of(parts)
+            return value_of(parts)
     content: list[Json] = []
     for part in parts:
         match part:
             case Text():
-                content.append({"type": "text", "text": part.text})
+                content.append({"type": "text", "text": part.value})
             case Image():
                 detail = part.detail if part.detail in ("low", "high") else None
                 image = present(url=part.url, detail=detail)

@@ -139,7 +139,7 @@ class _Messages:
         blocks: list[Json] = []
         for part in parts:
             if type(part) is Text:
-                blocks.append({"text": part.text})
+                blocks.append({"text": part.value})
             elif type(part) is Result:
                 result = {"toolUseId": part.call_id, "content": self._content(part.content)}
                 blocks.append({"toolResult": result})

@@ -17,7 +17,7 @@ from respgate.core.conversation import (
     State,
     Text,
     inline,
-    text_of,
+    value_of,
 )
 from respgate.providers.adapter import declaration, present, read_state
 from respgate.providers.gemini.facts import GeminiFacts
@@ -103,7 +103,7 @@ def _viewable(parts: tuple[Part, ...], notices: Notices) -> tuple[Part, ...]:
 
 def _content(part: Part) -> Json:
     if not isinstance(part, Image | File):
-        return {"text": text_of((part,))}
+        return {"text": value_of((part,))}
     if data := inline(part.url):
         return {"inlineData": {"mimeType": data.media_type, "data": data.base64}}
     return {"fileData": present(fileUri=part.url, mimeType=mimetypes.guess_type(part.url)[0])}
@@ -112,7 +112,11 @@ def _content(part: Part) -> Json:
 def _result(result: Result, notices: Notices) -> Json:
     content = _viewable(result.content, notices)
     # Always a string: inside an object, Gemini would read any `$ref` key as a part's name.
-    response = {"id": result.call_id, "name": result.name, "response": {"output": text_of(content)}}
+    response = {
+        "id": result.call_id,
+        "name": result.name,
+        "response": {"output": value_of(content)},
+    }
     media = [_content(part) for part in content if type(part) is not Text]
     return {"functionResponse": {**response, "parts": media} if media else response}
 

@@ -135,7 +135,7 @@ def _content(parts: tuple[Part, ...], facts: MessagesFacts, notices: Notices) ->
     blocks: list[Json] = []
     for part in parts:
         if type(part) is Text:
-            blocks.append({"type": "text", "text": part.text})
+            blocks.append({"type": "text", "text": part.value})
         elif type(part) is Result:
             content = _content(part.content, facts, notices)
             blocks.append({"type": "tool_result", "tool_use_id": part.call_id, "content": content})

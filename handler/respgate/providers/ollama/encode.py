@@ -13,7 +13,7 @@ from respgate.core.conversation import (
     State,
     Tool,
     inline,
-    text_of,
+    value_of,
 )
 from respgate.core.model import Model
 from respgate.providers.adapter import present, read_state
@@ -93,7 +93,7 @@ def _messages(request: Request) -> list[Json]:
 def _message(role: str, parts: tuple[Part, ...]) -> Json:
     images = [inline(part.url) for part in parts if type(part) is Image]
     data = [image.base64 for image in images if image]
-    return present(role=role, content=text_of(parts), images=data or None)
+    return present(role=role, content=value_of(parts), images=data or None)
 
 
 def _assistant(parts: tuple[Part, ...]) -> Json:

@@ -18,7 +18,7 @@ from respgate.core.conversation import (
     State,
     Text,
     inline,
-    text_of,
+    value_of,
 )
 from respgate.core.model import Model
 from respgate.providers.adapter import present, read_state
@@ -138,7 +138,7 @@ class _History:
                 said += (Text("[The tool search returned the following.]"), *part.content)
             else:
                 is_text = all(type(piece) is Text for piece in part.content)
-                output = text_of(part.content) if is_text else self._content(part.content)
+                output = value_of(part.content) if is_text else self._content(part.content)
                 self._items.append(
                     {"type": f"{kind}_output", "call_id": part.call_id, "output": output}
                 )
