@@ -1,4 +1,4 @@
-"""Keeps the garbage collector out of start-up and out of ordinary turns. Standard library only."""
+"""Keeps memory management out of start-up and out of ordinary turns. Standard library only."""
 
 import gc
 from collections.abc import Iterator
@@ -6,6 +6,10 @@ from contextlib import contextmanager
 
 # Translating a long history makes a few thousand objects, all freed by their reference counts.
 _YOUNG_OBJECTS = 8_000
+
+# Once glibc has freed a block of this size, it keeps smaller ones for reuse. Otherwise each long
+# request gets its megabytes afresh from the kernel, a page fault at a time.
+_REUSED_BYTES = 4 * 2**20
 
 
 @contextmanager
@@ -18,3 +22,4 @@ def starting_up() -> Iterator[None]:
         gc.freeze()
         gc.set_threshold(_YOUNG_OBJECTS)
         gc.enable()
+        bytes(_REUSED_BYTES)
