@@ -13,7 +13,7 @@ import re
 import statistics
 import sys
 from collections import defaultdict
-from dataclasses import replace
+from contextlib import ExitStack
 from pathlib import Path
 
 from bench import bill, gateways
@@ -30,6 +30,7 @@ GATEWAYS = {
     LITELLM: gateways.litellm,
 }
 START, IMPORTS = "Start to first answer, CPU ms", "Imports alone, CPU ms"
+STARTS = 5
 BILL = "Input bill of a 30-step thread, in uncached tokens"
 
 
@@ -42,48 +43,65 @@ def large_request(seed):
     return json.dumps(body | {"instructions": "word " * 1_000_000}).encode()
 
 
-async def one_gateway(name, running, direct, workloads, seed):
-    """Yields each measure's name and value."""
-    pid = running.process.pid
-    cold = await measure_cold_start(running, make_request(WORKLOADS["small"], seed, MODEL), seed)
-    yield START, cold.cpu_ms
-    for workload in workloads:
-        if name == LAMBDA and workload.concurrency > 1:
-            continue  # One instance takes one request at a time.
-        if name == LITELLM and workload.concurrency > 1:
-            workload = replace(workload, requests=workload.concurrency)
-        result = await measure_workload(pid, running.endpoint, direct, workload, seed)
-        if result.failed:
-            raise BenchError(f"{name}, {workload.name}: {result.first_error}")
-        yield f"`{workload.name}`, CPU ms", result.cpu_ms_per_request
-        if name != LAMBDA and workload.name in ("turn", "long"):  # The stand-in would dominate.
-            yield f"`{workload.name}`, ms added to the first delta", result.added_first_delta_ms
-    yield "Peak memory, MiB", peak_mib(pid)
-    if name == LAMBDA:
+async def started(running, seed):
+    return await measure_cold_start(running, make_request(WORKLOADS["small"], seed, MODEL), seed)
+
+
+async def starts(figures, names, upstream, seed):
+    for _ in range(STARTS):
+        for name in names:
+            with GATEWAYS[name](upstream) as running:
+                figures[START][name].append((await started(running, seed)).cpu_ms)
+        if LAMBDA in names:
+            with gateways.baseline() as process:
+                figures[IMPORTS][LAMBDA].append(session_usage(process.pid)[0])
+
+
+async def load(figures, running, direct, workload, rounds, seed):
+    """A shared machine's speed drifts within a minute, so the gateways take short turns."""
+    print(workload.name, file=sys.stderr)
+    for number in range(rounds):
+        for name, gateway in running.items():
+            is_heavy = workload.concurrency > 1 or workload.deltas > 1000
+            if (name == LAMBDA and workload.concurrency > 1) or (
+                name == LITELLM and is_heavy and number
+            ):
+                continue  # One instance takes one request at a time; and once takes long enough.
+            pid = gateway.process.pid
+            result = await measure_workload(pid, gateway.endpoint, direct, workload, seed)
+            if result.failed:
+                raise BenchError(f"{name}, {workload.name}: {result.first_error}")
+            figures[f"`{workload.name}`, CPU ms"][name].append(result.cpu_ms_per_request)
+            if name != LAMBDA and workload.name in ("turn", "long"):  # The stand-in would dominate.
+                delay = f"`{workload.name}`, ms added to the first delta"
+                figures[delay][name].append(result.added_first_delta_ms)
+
+
+async def memory(figures, running, seed):
+    for name, gateway in running.items():
+        figures["Peak memory, MiB"][name].append(peak_mib(gateway.process.pid))
+    if function := running.get(LAMBDA):
         for _ in range(3):
-            reply = await running.endpoint.post(large_request(seed))
+            reply = await function.endpoint.post(large_request(seed))
             check_answer(reply.body, WORKLOADS["small"], seed)
-        yield "Peak memory after 5 MB requests, MiB", peak_mib(pid)
-
-
-async def collect(figures, name, measures):
-    async for measure, value in measures:
-        figures[measure][name].append(value)
+        peak = peak_mib(function.process.pid)
+        figures["Peak memory after 5 MB requests, MiB"][LAMBDA].append(peak)
 
 
 def run(names, workloads, rounds, seed):
     figures = defaultdict(lambda: defaultdict(list))
-    with upstream_process(seed, MODEL) as port:
-        direct = Endpoint(port, "/v1/chat/completions", {}, 90)
-        for number in range(1, rounds + 1):
-            for name in names:
-                print(f"round {number}: {name}", file=sys.stderr)
-                with GATEWAYS[name](f"http://{HOST}:{port}/v1") as running:
-                    measures = one_gateway(name, running, direct, workloads, seed)
-                    asyncio.run(collect(figures, name, measures))
-                if name == LAMBDA:
-                    with gateways.baseline() as process:
-                        figures[IMPORTS][LAMBDA].append(session_usage(process.pid)[0])
+    with upstream_process(seed, MODEL) as port, ExitStack() as stack:
+        upstream, direct = (
+            f"http://{HOST}:{port}/v1",
+            Endpoint(port, "/v1/chat/completions", {}, 90),
+        )
+        asyncio.run(starts(figures, names, upstream, seed))
+        running = {name: stack.enter_context(GATEWAYS[name](upstream)) for name in names}
+        for gateway in running.values():
+            asyncio.run(started(gateway, seed))
+        for workload in workloads:
+            asyncio.run(load(figures, running, direct, workload, rounds, seed))
+        asyncio.run(memory(figures, running, seed))
     if LITELLM in names:
         figures[BILL] = {SERVE: [bill.through_respgate()], LITELLM: [bill.through_litellm()]}
     return {m: {n: statistics.median(v) for n, v in row.items()} for m, row in figures.items()}
@@ -113,7 +131,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gateways", nargs="+", choices=GATEWAYS, default=list(GATEWAYS))
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seed", type=int, default=random.randrange(10_000))
     args = parser.parse_args()
     gateways.install_peers()

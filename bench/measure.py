@@ -13,8 +13,8 @@ from bench.wire import Endpoint, Reply, drive
 from bench.workloads import FAILURES, WORKLOADS, BenchError, Workload, check_answer, make_request
 
 MODEL = "bench"
-BUDGET_S = 6  # Of load, per workload.
-SETTLE_S = 0.2  # For work that trails a reply.
+BUDGET_S = 1  # Of load, per round.
+SETTLE_S = 0.1  # For work that trails a reply.
 
 
 @dataclass(frozen=True)
@@ -80,11 +80,11 @@ async def measure_workload(
 ) -> Result:
     body = make_request(workload, seed, MODEL)
     await direct.post(body)  # The upstream builds each answer on first use.
-    few = replace(workload, requests=min(workload.requests, max(5, workload.concurrency)))
+    few = replace(workload, requests=min(workload.requests, max(3, workload.concurrency)))
     baseline, errors = await drive(direct, body, few, BUDGET_S)
     if errors:
         raise BenchError(f"the fake upstream failed: {errors[0]}")
-    await drive(gateway, body, replace(workload, requests=2, concurrency=1), BUDGET_S)
+    await drive(gateway, body, replace(workload, requests=1, concurrency=1), BUDGET_S)
 
     await asyncio.sleep(SETTLE_S)
     cpu_before, _ = session_usage(session)
