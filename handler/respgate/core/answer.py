@@ -86,14 +86,11 @@ class Referee:
         self._calls: set[int] = set()
         self._spoke = False
         self._dropped_call = False
-        self._active = (
+        self.is_needed = (
             self._holds_text or asked.tool_choice != ToolChoice() or not asked.parallel_calls
         )
 
-    def filter(self, events: Iterable[Event]) -> Iterable[Event]:
-        return self._filter(events) if self._active else events
-
-    def _filter(self, events: Iterable[Event]) -> Iterator[Event]:
+    def filter(self, events: Iterable[Event]) -> Iterator[Event]:
         for event in events:
             match event:
                 case TextDelta():

@@ -56,7 +56,8 @@ class Connection(asyncio.Protocol):
         while not self._status:
             if not self.is_open:
                 raise httpx2.ReadError("The connection closed before the reply began.")
-            await self._news()
+            self._waiter = self._loop.create_future()
+            await self._waiter
         return self._status, self._headers
 
     def __aiter__(self) -> "Connection":
@@ -72,7 +73,8 @@ class Connection(asyncio.Protocol):
                 if self._is_broken or framing & {name.lower() for name, _ in self._headers}:
                     raise httpx2.ReadError("The connection closed before the reply ended.")
                 raise StopAsyncIteration  # With no stated length, closing is how a body ends.
-            await self._news()
+            self._waiter = self._loop.create_future()
+            await self._waiter
         return self._take()
 
     def close(self) -> None:
@@ -87,10 +89,6 @@ class Connection(asyncio.Protocol):
             self._is_paused = False
             self._socket.resume_reading()
         return data
-
-    def _news(self) -> asyncio.Future[None]:
-        self._waiter = self._loop.create_future()
-        return self._waiter
 
     def _wake(self) -> None:
         if self._waiter and not self._waiter.done():

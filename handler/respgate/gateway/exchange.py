@@ -73,7 +73,7 @@ class Exchange:
         size, opening = 0, b""
         try:
             async for data in response.stream:  # type: ignore[union-attr]
-                silence.touch()
+                silence.length = 0
                 opening = opening or data
                 size += len(data)
                 if size > limits.REPLY_BYTES:

@@ -70,8 +70,8 @@ class Generation:
         referee = Referee(attempts.request, fitted, meter.notices)
 
         async def deliver(events: list[Event]) -> None:
-            meter.output_began()
-            emitter.feed(referee.filter(events))
+            meter.first_token = meter.first_token or time.time()
+            emitter.feed(referee.filter(events) if referee.is_needed else events)
             if outlet and emitter.has_news and not emitter.finish:
                 await outlet.flush()
 

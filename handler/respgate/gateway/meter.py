@@ -21,19 +21,16 @@ class Meter:
         self.requested = ""
         self.attempts = 0
         self.failover = False
+        self.first_token: float | None = None  # When the model's output began.
         self.described: Described | None = None
         self._response_id = response_id
         self._request_id = request_id
         self._caller = caller
         self._started = time.time()
-        self._first_token: float | None = None
         self._usage: Usage | None = None
         self._estimated = False
         self._cost: float | None = 0.0
         self._saving: float | None = 0.0
-
-    def output_began(self) -> None:
-        self._first_token = self._first_token or time.time()
 
     def bill(self, usage: Usage, *, estimated: bool) -> None:
         """One attempt that the provider took, whether or not it ended well."""
@@ -75,7 +72,7 @@ class Meter:
             estimated=self._estimated,
             cost=self._cost,
             cache_saving=self._saving,
-            first_token_ms=self._ms(self._first_token) if self._first_token else None,
+            first_token_ms=self._ms(self.first_token) if self.first_token else None,
             duration_ms=self._ms(time.time()),
             outcome=outcome,
             error=error and error.value,

@@ -54,7 +54,7 @@ class Outlet:
             raise ClientGoneError
         data = self._emitter.drain()
         self.opened = self._writing = True
-        self._silence.touch()
+        self._silence.length = 0
         try:
             await self._write(data, last)
         except OSError:

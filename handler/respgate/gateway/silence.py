@@ -1,29 +1,26 @@
 """A timer for streams, cheap enough to reset on every delta."""
 
 import asyncio
-import time
 from collections.abc import Callable
+
+_CHECKS = 10
 
 
 class Silence:
-    """Calls back each time that `seconds` pass without a `touch`."""
+    """Calls back after `seconds`, or up to a tenth less, in which nobody sets `length` to 0."""
 
     def __init__(self, seconds: float, callback: Callable[[], object]) -> None:
-        self._seconds = seconds
+        self.length = 0  # In checks.
+        self._step = seconds / _CHECKS
         self._callback = callback
         self._loop = asyncio.get_running_loop()
-        self._last = time.monotonic()
-        self._timer = self._loop.call_later(seconds, self._check)
-
-    def touch(self) -> None:
-        self._last = time.monotonic()
+        self._timer = self._loop.call_later(self._step, self._check)
 
     def stop(self) -> None:
         self._timer.cancel()
 
     def _check(self) -> None:
-        left = self._last + self._seconds - time.monotonic()
-        is_due = left < 0.002  # Timers are only as fine as a millisecond.
-        self._timer = self._loop.call_later(self._seconds if is_due else left, self._check)
-        if is_due:
+        self._timer = self._loop.call_later(self._step, self._check)
+        self.length = (self.length + 1) % _CHECKS
+        if not self.length:
             self._callback()
