@@ -30,6 +30,7 @@ def serve(api: RuntimeApi, app: ASGIApp) -> NoReturn:
                 # Python collects by the number of objects, not their size, so a few requests held
                 # by tracebacks could fill the memory first. The client already has its reply.
                 gc.collect()
+                gc.freeze()  # What is left is libraries and caches, not worth a second look.
 
 
 async def _invoke(api: RuntimeApi, invocation: Invocation, app: ASGIApp) -> None:

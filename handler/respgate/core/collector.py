@@ -20,6 +20,6 @@ def starting_up() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
-        gc.set_threshold(_YOUNG_OBJECTS)
+        gc.set_threshold(_YOUNG_OBJECTS, 2, 2)  # So that older garbage does not wait longer.
         gc.enable()
         bytes(_REUSED_BYTES)

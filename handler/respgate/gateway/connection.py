@@ -121,6 +121,7 @@ class Connection(asyncio.Protocol):
         self._is_broken |= exc is not None
         self._wake()
         self._on_lost(self)
+        del self._parser  # It refers back to us, which only the garbage collector could undo.
 
     # Called by httptools.
 
