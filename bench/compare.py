@@ -29,8 +29,8 @@ GATEWAYS = {
     RELAY: gateways.codex_relay,
     LITELLM: gateways.litellm,
 }
-START, IMPORTS = "Start to first answer, CPU ms", "Imports alone, CPU ms"
-STARTS = 5
+START, IMPORTS = "Start to first answer, CPU ms", "Start, % of the imports alone"
+STARTS, PAIRS = 5, 21
 BILL = "Input bill of a 30-step thread, in uncached tokens"
 
 
@@ -52,9 +52,11 @@ async def starts(figures, names, upstream, seed):
         for name in names:
             with GATEWAYS[name](upstream) as running:
                 figures[START][name].append((await started(running, seed)).cpu_ms)
-        if LAMBDA in names:
-            with gateways.baseline() as process:
-                figures[IMPORTS][LAMBDA].append(session_usage(process.pid)[0])
+    for _ in range(PAIRS if LAMBDA in names else 0):  # Back to back, since the two are close.
+        with gateways.baseline() as process:
+            imports = session_usage(process.pid)[0]
+        with gateways.function(upstream) as running:
+            figures[IMPORTS][LAMBDA].append(100 * (await started(running, seed)).cpu_ms / imports)
 
 
 async def load(figures, running, direct, workload, rounds, seed):
