@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.codex.kit import NEIGHBOURS, in_turn, said
+from tests.codex.kit import NEIGHBOURS, said
 from tests.fakes import Call, Reply
 from tests.harness.codex import shell
 
@@ -32,12 +32,17 @@ def check(agent, parent, child):
 def test_version_1(family):
     agent, parent, _ = family
 
-    def wait(seen):
+    # Codex also tells the parent of the child's end, at a moment of its own. If that is during
+    # the last reply, it asks the model once more.
+    def respond(seen):
+        if "I wrote it." in seen.results[-1]:
+            return "Done."
         targets = [json.loads(seen.results[0])["agent_id"]]
         return Reply(calls=[Call("multi_agent_v1__wait_agent", {"targets": targets})])
 
     spawn = Call("multi_agent_v1__spawn_agent", {"message": TASK, "model": "child"})
-    parent.respond = in_turn(Reply("", "Delegate.", [spawn]), wait, "Done.")
+    parent.script(Reply("", "Delegate.", [spawn]))
+    parent.respond = respond
 
     assert agent.exec("Use a sub-agent.").answer == "Done."
     check(*family)
