@@ -1,5 +1,6 @@
 """What providers say of their models reaches the catalog, and cannot spoil it."""
 
+import threading
 import time
 from types import SimpleNamespace
 
@@ -7,7 +8,22 @@ import pytest
 
 from respgate.catalog import metadata
 from respgate.catalog.codex import UNKNOWN_WINDOW_COMPACTS_AT
+from respgate.catalog.metadata import WAIT_SECONDS
 from respgate.catalog.models import FEATURED_PER_PROVIDER
+from respgate.state.cache import Cache
+from tests.faults.parts import wait_until
+
+
+def hold_listing(fake):
+    """The fake lists nothing until the event is set."""
+    released, look_up = threading.Event(), fake._look_up
+
+    def held(*arguments):
+        released.wait(60)
+        return look_up(*arguments)
+
+    fake._look_up = held
+    return released
 
 
 def listed(gateway, *named):
@@ -73,26 +89,34 @@ def test_an_unknown_window_stays_unknown(upstream, serve):
 def test_a_hanging_provider_delays_the_catalog_once_and_fills_it_later(
     upstream, serve, monkeypatch
 ):
-    assert metadata.WAIT_SECONDS == 3
-    monkeypatch.setattr(metadata, "WAIT_SECONDS", 1)
+    assert WAIT_SECONDS == 3
     slow, quick = upstream("messages", models=["claude-a"]), upstream("vllm", models=["b"])
-    slow.fake.hang_listing = 2.5
+    released = hold_listing(slow.fake)
     gateway = serve(slow, quick)
+    assert gateway.http.get("/models/vllm/b").status_code == 200
 
-    assert list(listed(gateway)) == ["vllm/b"]
-    monkeypatch.setattr(metadata, "WAIT_SECONDS", 60)
-    assert list(listed(gateway)) == ["vllm/b"]
+    for wait in (0.1, 120):  # The client would give up before a second wait was over.
+        monkeypatch.setattr(metadata, "WAIT_SECONDS", wait)
+        assert list(listed(gateway)) == ["vllm/b"]
 
-    while "anthropic/claude-a" not in listed(gateway):
-        time.sleep(0.05)
+    released.set()
+    wait_until(lambda: "anthropic/claude-a" in listed(gateway), 60)
     assert len(slow.fake.lookups) == 1
 
 
 def test_a_cold_start_reads_the_store_even_when_that_is_old(upstream, serve, tmp_path, monkeypatch):
+    stored, put = threading.Event(), Cache.put
+
+    async def noticed(*arguments):
+        await put(*arguments)
+        stored.set()
+
+    monkeypatch.setattr(Cache, "put", noticed)
     claude = upstream("messages", window=12_345, models=["claude-a"])
     store = {"RESPGATE_STORE": f"sqlite:{tmp_path}/store.db"}
     first = serve(claude, env=store)
     entries = listed(first)
+    assert stored.wait(60)
     first.__exit__()
 
     assert listed(serve(claude, env=store)) == entries
@@ -100,11 +124,11 @@ def test_a_cold_start_reads_the_store_even_when_that_is_old(upstream, serve, tmp
     assert not listed(serve(claude, env=store | {"ANTHROPIC_API_KEY": "another-account"}))
 
     monkeypatch.setattr(metadata, "time", SimpleNamespace(time=lambda: time.time() + 86_400))
-    claude.fake.models, claude.fake.hang_listing = ["claude-b"], 0.3
+    claude.fake.models, released = ["claude-b"], hold_listing(claude.fake)
     later = serve(claude, env=store)
     assert listed(later) == entries
-    while "anthropic/claude-b" not in listed(later):
-        time.sleep(0.05)
+    released.set()
+    wait_until(lambda: "anthropic/claude-b" in listed(later), 60)
 
 
 @pytest.mark.parametrize("odd", [-1, 2**70, "many", [1], 1.5])

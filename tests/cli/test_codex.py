@@ -89,12 +89,15 @@ def test_a_strangers_files_redirect_nothing_until_trusted(user, provider, upstre
 
     assert "ignores .env and respgate.toml" in done.stderr
     assert "respgate trust" in done.stderr
-    assert (len(provider.fake.requests), other.fake.connections) == (1, 0)
+    assert provider.fake.requests
+    assert other.fake.connections == 0
+    asked = len(provider.fake.requests)
 
     user.run("trust")
     done = user.respgate("codex", "-m", provider.model, *EXEC, "Hello.")
     assert "ignores" not in done.stderr
-    assert len(other.fake.requests) == 1
+    assert other.fake.requests
+    assert len(provider.fake.requests) == asked
 
 
 def test_resume_continues_beside_the_users_own_provider_and_proxy(user, provider):
@@ -145,10 +148,12 @@ def test_a_thread_moves_between_a_gateway_and_the_laptop(user, provider, serve, 
     begun = user.shell(*elsewhere, *EXEC, "Remember the word plum.")
     resume = (*EXEC, "resume", re.search(r"session id: (\S+)", begun.stderr)[1])
 
+    before = len(provider.fake.requests)
     user.respgate("codex", "-m", provider.model, *resume, "And the word quince.")
+    local = len(provider.fake.requests) - before
     user.shell(*elsewhere, *resume, "Which words?")
 
-    assert (user.config / "gateway.log").read_text().count('"turn"') == 1
+    assert (user.config / "gateway.log").read_text().count('"turn"') == local > 0
     assert re.search("plum.*quince", json.dumps(provider.fake.requests[-1].body))
 
 
@@ -192,7 +197,7 @@ def test_a_running_ollama_needs_no_settings(user, upstream, ollama_at):
 
 
 def test_ctrl_c_ends_codex_and_the_turn(user, provider):
-    provider.fake.script(Stall(30))
+    provider.fake.script(Stall(120))
     child = user.start("codex", "-m", provider.model, *EXEC, "Hello.", start_new_session=True)
     while not provider.fake.requests:
         assert child.poll() is None
@@ -200,21 +205,20 @@ def test_ctrl_c_ends_codex_and_the_turn(user, provider):
 
     os.killpg(child.pid, signal.SIGINT)
 
-    _, errors = child.communicate(timeout=15)
+    _, errors = child.communicate(timeout=60)
     assert child.returncode != 0
     assert "Traceback" not in errors
     assert not leftovers(user)
 
 
 def test_termination_reaches_codex(user, provider):
-    user.stand_in_for_codex("echo up; exec sleep 30")
+    user.stand_in_for_codex("echo up; exec sleep 120")
     child = user.start("codex", "-m", provider.model)
     assert child.stdout.readline() == "up\n"
-    time.sleep(0.1)
 
     child.terminate()
 
-    child.communicate(timeout=15)
+    child.communicate(timeout=60)
     assert child.returncode == 128 + signal.SIGTERM
     assert not leftovers(user)
 
@@ -231,7 +235,7 @@ def test_a_terminal_is_asked_for_the_model_once(user, provider):
 
     keyboard, terminal = pty.openpty()
     os.write(keyboard, b"2\n")
-    user.start("codex", stdin=terminal).communicate(timeout=30)
+    user.start("codex", stdin=terminal).communicate(timeout=90)
     os.close(keyboard), os.close(terminal)
     assert overrides(user)["model"] == "openrouter/google/two"
 

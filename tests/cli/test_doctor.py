@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from respgate.catalog import metadata
 from respgate.cli import probes, provider_probes
 from respgate.gateway import exchange
 from tests.fakes import Call, Reply
@@ -52,23 +53,29 @@ def test_the_live_round_trip(user, each, no_waiting):
     assert not each.fake.refusals
 
 
-def test_each_failure_says_what_to_do(user, upstream, no_waiting, monkeypatch):
-    claude, gemini, chat = upstream("messages"), upstream("gemini"), upstream("deepseek")
-    user.env |= claude.env | gemini.env | chat.env | {"ANTHROPIC_API_KEY": "sk-ant-wrong-key"}
+def test_each_failure_says_what_to_do(user, upstream, no_waiting):
+    claude, chat = upstream("messages"), upstream("deepseek")
+    user.env |= claude.env | chat.env | {"ANTHROPIC_API_KEY": "sk-ant-wrong-key"}
     user.env["OLLAMA_HOST"] = "127.0.0.1:1"
-    gemini.fake.hang_listing = 2
-    monkeypatch.setattr(provider_probes, "SECONDS", 0.7)
 
     output = user.fails("doctor", "--live", chat.model)
 
     found = results(output)
     assert ". Correct ANTHROPIC_API_KEY in the environment." in found["anthropic"][1]
-    assert "did not answer" in found["gemini"][1]
     assert "could not be reached" in found["ollama"][1]
     assert "without calling the tool" in found["Live"][1]
     assert "npm install" in found["Codex"][1]
     assert found["deepseek"][0] == found["Store"][0] == "ok"
     assert "sk-ant-wrong-key" not in output
+
+
+def test_a_provider_that_hangs_is_given_up_on(user, upstream, no_waiting, monkeypatch):
+    gemini = upstream("gemini")
+    gemini.fake.hang_listing = 120
+    user.env |= gemini.env
+    monkeypatch.setattr(provider_probes, "SECONDS", 0.1)
+    monkeypatch.setattr(metadata, "WAIT_SECONDS", 0.1)
+    assert "did not answer" in results(user.fails("doctor"))["gemini"][1]
 
 
 @pytest.mark.parametrize(

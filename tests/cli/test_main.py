@@ -57,7 +57,7 @@ def serve_and_try(user):
     finally:
         child.send_signal(signal.SIGINT)
         said += child.stderr.read()
-        child.communicate(timeout=15)
+        child.communicate(timeout=60)
     assert child.returncode == 0
     return said, reply["output"][0]["content"][0]["text"]
 

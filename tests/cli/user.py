@@ -1,6 +1,7 @@
 """A user's machine: a home folder, a working folder, and the two programs."""
 
 import os
+import signal
 import subprocess
 from pathlib import Path
 from unittest import mock
@@ -39,9 +40,14 @@ class User:
     def start(self, *words, **options):
         """As a program of its own. Give it a provider, or it looks for a real Ollama."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(
-            [*self.program, *words], cwd=self.folder, env=self.env, text=True, **pipes | options
-        )
+        # A test run that a script put in the background ignores Ctrl-C, and so would its children.
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            return subprocess.Popen(
+                [*self.program, *words], cwd=self.folder, env=self.env, text=True, **pipes | options
+            )
+        finally:
+            signal.signal(signal.SIGINT, before)
 
     def shell(self, *command, code=0):
         done = subprocess.run(

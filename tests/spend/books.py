@@ -1,7 +1,9 @@
 """A gateway's store as another process sees it."""
 
 import asyncio
+import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 from respgate.state.backends import open_store
 from respgate.state.keys import Keys
@@ -14,6 +16,10 @@ THREE_CENTS = Reply("Done.", usage=Usage(input=10_000, output=1_000))
 
 def bearer(token):
     return {"authorization": f"Bearer {token}"}
+
+
+def today():
+    return datetime.fromtimestamp(time.time(), UTC).date()
 
 
 class Books:
@@ -29,8 +35,8 @@ class Books:
     def recent(self, limit=100):
         return self._run(lambda _, ledger: ledger.recent(limit))
 
-    def spend(self, key=None):
-        return self._run(lambda _, ledger: ledger.spend(key))
+    def spend(self, key=None, *, at=None):
+        return self._run(lambda _, ledger: ledger.spend(key), at)
 
     def record(self, *records):
         async def write(_, ledger):
@@ -39,11 +45,13 @@ class Books:
 
         self._run(write)
 
-    def _run(self, work):
+    def _run(self, work, at=None):
         async def run():
             store = open_store(self.env["RESPGATE_STORE"], max_bytes=10**9, env=self.env)
             try:
-                return await work(Keys(store), Ledger(store, 400 * 86_400))
+                return await work(
+                    Keys(store), Ledger(store, 400 * 86_400, clock=lambda: at or time.time())
+                )
             finally:
                 await store.close()
 

@@ -1,7 +1,37 @@
+import time
+
 import pytest
 
+from respgate.catalog import metadata
+from respgate.gateway import recorder
+from respgate.state.keys import Keys
+from respgate.state.ledger import Ledger
 from tests.spend.books import Books
 from tests.state.stores import *  # noqa: F403
+
+_DAY = 86_400
+
+
+@pytest.fixture(scope="module", autouse=True)
+def noon():
+    """The clock runs from noon UTC, so that no test meets the end of a day or a month.
+
+    It is today's noon, because other programs expire rows by the real clock.
+    """
+    real = time.time
+    shift = _DAY / 2 - real() % _DAY
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(time, "time", lambda: real() + shift)
+        for keeper in (Keys, Ledger):
+            patch.setitem(keeper.__init__.__kwdefaults__, "clock", time.time)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    """A loaded machine must not make a turn go on without its metadata or its record."""
+    monkeypatch.setattr(metadata, "WAIT_SECONDS", 60)
+    monkeypatch.setattr(recorder, "PATIENCE", 60)
 
 
 @pytest.fixture

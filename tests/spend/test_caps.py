@@ -3,7 +3,7 @@
 import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import httpx2
 import pytest
@@ -13,7 +13,7 @@ from tests.fakes import Reply, Stall
 from tests.faults.process import Process
 from tests.harness import machine
 from tests.harness.codex import Codex
-from tests.spend.books import THREE_CENTS, Books, bearer
+from tests.spend.books import THREE_CENTS, Books, bearer, today
 from tests.spend.sample import turn
 from tests.spend.watch import Watch
 from tests.state.stores import REDIS, only
@@ -57,7 +57,7 @@ def test_codex_shows_why_and_when_after_one_request(provider, serve, books, turn
     books.record(turn("laptop", cost=1.0))
     with Codex(gateway.url, token, provider.model, tmp_path) as codex:
         result = codex.exec("Hello.", check=False)
-    tomorrow = datetime.now(UTC).date() + timedelta(days=1)
+    tomorrow = today() + timedelta(days=1)
     shown = (
         f"daily cap of $1.00 for the key 'laptop' is used up. It resets at {tomorrow} 00:00 UTC."
     )
@@ -149,11 +149,16 @@ def test_fifty_turns_on_several_gateways_add_up_exactly(provider, backend, stack
 
     with ThreadPoolExecutor(50) as pool:
         assert list(pool.map(ask, range(50))) == [200] * 50
-    assert [books.spend(key).today for key in (None, "laptop", "ci")] == [1.5, 0.9, 0.6]
-    assert len(books.recent()) == 50
+    # These processes keep the real time, so their turns may fall on two days.
+    records = books.recent()
+    days = {record.time // 86_400: record.time for record in records}.values()
+    spent = [sum(books.spend(key, at=day).today for day in days) for key in (None, "laptop", "ci")]
+    assert [round(dollars, 12) for dollars in spent] == [1.5, 0.9, 0.6]
+    assert len(records) == 50
     usage = [machine.BIN / "respgate", "usage", "--json"]
     rows = json.loads(
         subprocess.check_output(usage, env=machine.clean_environment(**env), cwd=tmp_path)
     )
-    sums = [(row["key"], row["turns"], row["input"], row["cost"]) for row in rows]
-    assert sums == [("ci", 20, 200_000, 0.6), ("laptop", 30, 300_000, 0.9)]
+    for key, expected in {"ci": [20, 200_000, 0.6], "laptop": [30, 300_000, 0.9]}.items():
+        own = [(row["turns"], row["input"], row["cost"]) for row in rows if row["key"] == key]
+        assert [round(sum(column), 12) for column in zip(*own, strict=True)] == expected

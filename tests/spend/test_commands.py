@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from datetime import UTC, datetime
 from unittest import mock
 
 import pytest
@@ -11,7 +10,7 @@ from click.testing import CliRunner
 
 from respgate.cli.main import main
 from tests.cli.aws import Aws
-from tests.spend.books import Books, bearer
+from tests.spend.books import Books, bearer, today
 from tests.spend.sample import turn
 from tests.state.stores import table
 
@@ -112,11 +111,11 @@ def test_usage_as_json(run, books):
     assert json.loads(run("usage", "--json").stdout) == []
     books.record(turn("ci", "a/b", 0.1), turn("ci", "a/b", 0.2), turn("ci", "a/c", None), turn())
     rows = json.loads(run("usage", "--json", "--by", "key").stdout)
-    today = str(datetime.now(UTC).date())
+    day = str(today())
     assert [(r["day"], r["key"], r["model"], r["turns"], r["cost"]) for r in rows] == [
-        (today, "ci", "a/b", 2, 0.3),
-        (today, "ci", "a/c", 1, None),
-        (today, "owner", "anthropic/claude-sonnet-5-6", 1, 1.0),
+        (day, "ci", "a/b", 2, 0.3),
+        (day, "ci", "a/c", 1, None),
+        (day, "owner", "anthropic/claude-sonnet-5-6", 1, 1.0),
     ]
 
 

@@ -110,15 +110,25 @@ def _provider(client: Client, folder: Path, configs: list[Json]) -> tuple[Json, 
 
 def _run(command: list[str], environ: Mapping[str, str]) -> int:
     """Signals are passed on, so that the gateway outlives Codex and then cleans up."""
-    child = subprocess.Popen(command, env=environ)
+    child: subprocess.Popen[bytes] | None = None
+    early: list[int] = []  # Those that came while Codex was starting.
 
-    def forward(number: int, _: object) -> None:
+    def forward(number: int, _: object = None) -> None:
+        if child is None:
+            early.append(number)
+            return
         with contextlib.suppress(ValueError):  # Windows has told Codex of Ctrl-C itself.
             child.send_signal(number)
 
     with contextlib.ExitStack() as undo:
         for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-            if number := getattr(signal, name, None):
+            # An ignored signal, as under nohup, stays ignored for Codex too.
+            if (number := getattr(signal, name, None)) and signal.getsignal(
+                number
+            ) != signal.SIG_IGN:
                 undo.callback(signal.signal, number, signal.signal(number, forward))
+        child = subprocess.Popen(command, env=environ)
+        for number in early:
+            forward(number)
         code = child.wait()
     return code if code >= 0 else 128 - code

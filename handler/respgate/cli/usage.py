@@ -1,6 +1,7 @@
 """`respgate usage`"""
 
 import json
+import time
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
@@ -43,7 +44,7 @@ def command(
 
     from respgate.state.overview import grouped, total
 
-    last = datetime.now(UTC).date()
+    last = datetime.fromtimestamp(time.time(), UTC).date()
     first = last - timedelta(days=days - 1)
     rows = on_store(stack, region, lambda _, ledger: ledger.days(first, last, key and key.strip()))
     if as_json:

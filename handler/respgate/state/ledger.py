@@ -34,6 +34,9 @@ class Ledger:
         self._retention = math.ceil(retention_seconds)
         self._clock = clock
 
+    def today(self) -> date:
+        return datetime.fromtimestamp(self._clock(), UTC).date()
+
     async def check(self, caller: Caller, gateway_caps: Caps) -> None:
         """Raises CAPPED if a cap is used up. Of several, it names the one that resets last."""
         if not gateway_caps.apply_to(caller):

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from operator import attrgetter
 
 from msgspec import Struct
@@ -71,7 +70,7 @@ def grouped(days: Sequence[Day], by: str) -> list[Total]:
 
 async def standings(ledger: Ledger, callers: Sequence[Caller]) -> list[Standing]:
     """A caller with no name stands for the whole gateway."""
-    today = datetime.now(UTC).date()
+    today = ledger.today()
     spends = await ledger.spends([caller.name or None for caller in callers])
     unpriced = [day for day in await ledger.days(today.replace(day=1), today) if day.unpriced]
 

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections import defaultdict
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -27,7 +27,7 @@ async def read(request: Request) -> Response:
     count = request.query_params.get("days", "30")
     if not (re.fullmatch(r"[1-9][0-9]{0,2}", count) and int(count) <= _MOST_DAYS):
         raise invalid(f"`days` must be a number from 1 to {_MOST_DAYS}.", "days")
-    last = datetime.now(UTC).date()
+    last = runtime.ledger.today()
     dates = [last - timedelta(days=back) for back in reversed(range(int(count)))]
     key = None if caller.is_owner else caller.name
     rows, recent, keys = await asyncio.gather(

@@ -1,0 +1,10 @@
+import pytest
+
+from respgate.catalog import metadata
+
+
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    """A loaded machine must not look like a provider or a store that hangs."""
+    monkeypatch.setattr(metadata, "WAIT_SECONDS", 60)
+    monkeypatch.setattr(metadata, "_STORE_SECONDS", 60)
