@@ -139,6 +139,16 @@ def test_a_call_with_no_arguments_streams_an_empty_object():
     assert [event["delta"] for event in stream.of("function_call_arguments.delta")] == ["{}"]
 
 
+def test_a_custom_call_sends_nothing_for_each_piece_of_its_input():
+    pieces = (CallDelta(0, character) for character in '{"input":"A long patch."}')
+    stream = begun().feed(CallStart(0, "a", "note"), *pieces, STOP).end()
+    assert [event["type"].removeprefix("response.") for event in stream.events] == [
+        *("created", "in_progress", "output_item.added", "custom_tool_call_input.delta"),
+        *("custom_tool_call_input.done", "output_item.done", "completed"),
+    ]
+    assert stream.calls[0]["input"] == "A long patch."
+
+
 def test_call_ids_are_unique_in_the_thread():
     given_ids = ["old", "new", "new", None, "x" * 65]
     starts = [CallStart(key, id, "weather") for key, id in enumerate(given_ids)]

@@ -152,7 +152,7 @@ class Emitter:
         if self._sequence < 0:
             raise IllegalMoveError("the stream has ended")
         item, unsent = self._streaming, self._unsent
-        if unsent and item and item.delta_event and not self._queue:  # Again the commonest case.
+        if unsent and item and not self._queue:  # Again the commonest case.
             item.pieces.append(text := "".join(unsent))
             unsent.clear()
             self._sequence += 1
@@ -185,8 +185,11 @@ class Emitter:
             case events.CallDelta():
                 if event.key not in self._calls:
                     raise IllegalMoveError("arguments arrived for a call that has not started")
-                if event.text:
-                    self._extend(self._calls[event.key], event.text)
+                call = self._calls[event.key]
+                if not call.delta_event:  # It is sent whole, so this is no news.
+                    call.pieces.append(event.text)
+                elif event.text:
+                    self._extend(call, event.text)
             case events.TextDelta():
                 if event.text:
                     self._extend(self._message(), event.text)
@@ -287,8 +290,7 @@ class Emitter:
             text = "".join(self._unsent)
             self._unsent.clear()
             item.pieces.append(text)
-            if item.delta_event:
-                self._queue.append(item.delta(text))
+            self._queue.append(item.delta(text))
 
     def _close(self, status: str = "completed") -> None:
         self._queue_deltas()
