@@ -32,6 +32,8 @@ _FENCE = re.compile(r"```(?:json)?\n(.*)\n```", re.DOTALL)
 class Restricted(ToolChoice, frozen=True):
     """A choice among only the tools that are sent. The client has others, and would run them."""
 
+    restricted: bool = True
+
 
 def lower(request: Request, facts: Facts, notices: Notices) -> Request:
     """Rewrites a request for structured output that the model cannot take as it is."""
@@ -132,7 +134,7 @@ class Referee:
         choice = self._asked.tool_choice
         if choice.mode == "none" or (self._calls and not self._asked.parallel_calls):
             return False
-        if isinstance(choice, Restricted):
+        if choice.restricted:
             return any(tool.name == name for tool in self._asked.tools)
         return choice.name in (None, name)
 

@@ -103,6 +103,7 @@ class Tool(Struct, frozen=True):
 class ToolChoice(Struct, frozen=True):
     mode: Literal["auto", "none", "required", "named"] = "auto"
     name: str | None = None
+    restricted: bool = False  # The client has more tools than are sent, and would run them too.
 
     @property
     def forced(self) -> bool:

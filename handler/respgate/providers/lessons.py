@@ -1,12 +1,15 @@
 """What a refusal teaches about a model whose facts we had wrong.
 
 Codex would send the refused parameter, tool or image again on every turn, and the thread would
-end. A lesson is kept only if the request then passes.
+end. A lesson is kept only if the request then passes, and only for the thread that taught it.
 """
 
+import hashlib
 import re
 from collections.abc import Callable
 from typing import NamedTuple
+
+import msgspec
 
 from respgate.core.conversation import Image, Json, Request, Result
 from respgate.core.errors import GatewayError, Kind
@@ -30,6 +33,7 @@ _OUTPUT_LIMIT = (
 )
 _CLAUDE_LARGE_IMAGES = 20  # In one request, if any is over 2,000 pixels on a side.
 _LEAST_LIMIT = 1_000  # A smaller number in a refusal is something else.
+_REMEMBERED_THREADS = 1_024
 
 
 def _denied(subject: str) -> str:
@@ -94,6 +98,37 @@ _RULES = (
 )
 
 
+class Memory:
+    """The lessons of recent threads.
+
+    A refusal's words do not show whether our facts or the request were wrong. Shared with others,
+    one damaged image or one odd schema would cost them a feature, their cache and their reasoning.
+    """
+
+    def __init__(self) -> None:
+        self._threads: dict[bytes, Json] = {}  # The longest unused first.
+
+    def recall(self, caller: str, model: str, request: Request) -> Json:
+        if not self._threads:
+            return {}
+        return dict(self._threads.get(_thread(caller, model, request), {}))
+
+    def keep(self, caller: str, model: str, request: Request, lessons: Json) -> None:
+        """Call it with all that a turn used, each time that one passes."""
+        if not lessons:
+            return
+        thread = _thread(caller, model, request)
+        self._threads.pop(thread, None)
+        self._threads[thread] = lessons
+        if len(self._threads) > _REMEMBERED_THREADS:
+            del self._threads[next(iter(self._threads))]
+
+
+def _thread(caller: str, model: str, request: Request) -> bytes:
+    opening = (caller, model, request.cache_key, request.system, request.messages[:1])
+    return hashlib.sha256(msgspec.json.encode(opening)).digest()
+
+
 def from_refusal(error: GatewayError, request: Request, facts: Facts) -> Json:
     """A correction that changes the request, or nothing."""
     text = error.message.lower()
@@ -102,7 +137,7 @@ def from_refusal(error: GatewayError, request: Request, facts: Facts) -> Json:
         return {}
     if lesson := _on_images(text, request, facts):
         return lesson
-    # OpenAI's words for the client's own mistake, which must not cost other clients a feature.
+    # OpenAI's words for a mistake that the client should hear of.
     if error.kind is Kind.UPSTREAM or "invalid schema for" in text:
         return {}
     for fact, value, pattern, applies in _RULES:
