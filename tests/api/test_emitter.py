@@ -39,7 +39,7 @@ class Run:
 
     def __init__(self, *, compacts=False, used=()):
         self.tools = toolset((json.dumps(TOOLS).encode(),))
-        self.emitter = Emitter(envelope(Params(), ids.new_response_id(), 1, self.tools.echo))
+        self.emitter = Emitter(envelope(Params(), ids.new_response_id(), 1))
         self.sent = b""
         self.moves = {
             "expect": lambda: self.emitter.expect(self.tools, used, compacts=compacts),

@@ -56,6 +56,16 @@ def test_the_turn_after_an_overflow_compacts_however_old_the_thread(name, model,
     assert "Go on." in said(fake.requests[-1])
 
 
+def test_a_reply_with_no_summary_does_not_replace_the_history(start):
+    fake, agent = start("chat", facts=WINDOW)
+    no_summaries = (Reply(), Reply(" \n", "Only a thought.", [shell("ls")]))
+    fake.script(Reply("First.", calls=[shell("true")], usage=FULL), *no_summaries, SUMMARY, "Done.")
+
+    assert agent.exec("Work.").answer == "Done."
+
+    assert SUMMARY in said(fake.requests[-1])
+
+
 @pytest.mark.slow
 def test_a_model_with_an_unknown_window_compacts(start):
     fake, agent = start("chat", "vendor/unheard-of")

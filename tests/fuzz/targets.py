@@ -61,8 +61,7 @@ class Route:
 
     def encode(self, body):
         params = request.parse(body if isinstance(body, bytes) else dump(body))
-        tools = toolset((bytes(params.tools),))
-        msgspec.json.encode(envelope(params, RESPONSE_ID, 0, tools.echo))
+        msgspec.json.encode(envelope(params, RESPONSE_ID, 0))
         sent = params.input or []
         items = [request.Item(role="user", content=sent)] if isinstance(sent, str) else sent
         fitted = fit(translate(params, items, set()).request, self.model, set())
@@ -86,7 +85,7 @@ class Route:
     def stream(self, data, size):
         params = request.parse(dump(ASKED))
         tools = toolset((bytes(params.tools),))
-        emitter = Emitter(envelope(params, RESPONSE_ID, 0, tools.echo))
+        emitter = Emitter(envelope(params, RESPONSE_ID, 0))
         emitter.expect(tools, (), compacts=False)
         emitter.begin("model", self.model.origin)
         events, ended_well = self.decode(data, size)

@@ -8,11 +8,12 @@ from msgspec.structs import replace
 from respgate.core import tokens, window
 from respgate.core.answer import Referee
 from respgate.core.conversation import Json
-from respgate.core.errors import GatewayError, Kind
+from respgate.core.errors import GatewayError
 from respgate.core.events import Event
 from respgate.core.fit import fit
 from respgate.core.usage import Usage
 from respgate.gateway.attempts import Attempts
+from respgate.gateway.endings import CodexEndings
 from respgate.gateway.exchange import Exchange
 from respgate.gateway.meter import Meter
 from respgate.gateway.outlet import ClientGoneError, Outlet
@@ -27,14 +28,13 @@ class Generation:
         meter: Meter,
         emitter: Emitter,
         outlet: Outlet | None,
-        *,
-        codex: bool,
+        endings: CodexEndings | None,
     ) -> None:
         self._runtime = runtime
         self._meter = meter
         self._emitter = emitter
         self._outlet = outlet
-        self._codex = codex
+        self._endings = endings
 
     async def run(self, attempts: Attempts, size: int, deadline: float) -> Json:
         """The settled response. `size` is the history's, in bytes."""
@@ -83,9 +83,9 @@ class Generation:
             raise
         finally:
             usage = self._bill(exchange)
-        if self._codex and emitter.finish and emitter.finish.reason == "filter":
-            # Codex would send it five more times, and then blame the connection.
-            raise GatewayError(Kind.FILTERED, f"{model.id} stopped: its content filter objected.")
+        if self._endings and self._endings.goes_on(emitter, model.id):
+            meter.notices.add("the reply was empty, so Codex was told to ask again")
+            return emitter.settle(usage, int(time.time())) | {"end_turn": False}
         return emitter.settle(usage, int(time.time()))
 
     def _bill(self, exchange: Exchange) -> Usage:

@@ -11,33 +11,33 @@ from collections.abc import Sequence
 
 from respgate.core.conversation import Json, Request
 from respgate.core.errors import GatewayError, Kind
-from respgate.core.events import Carry, Finish
+from respgate.core.events import Finish
 from respgate.core.usage import Usage
-from respgate.responses import carrier
+from respgate.gateway.marks import standing_mark
+from respgate.responses.carrier import GATEWAY, Mark
 from respgate.responses.emitter import Emitter
 from respgate.responses.request import Item
 
 _SOFT_LIMIT = 2 / 3  # Of the platform's request limit: room for one more large screenshot.
 _PAST_ANY_WINDOW = 20_000_000
-_OVERFLOWED, _TOLD = "overflowed", "told"  # Users' histories hold these.
 
 
 class Shrinker:
     """For a streamed turn of Codex's that is not itself a compaction."""
 
     def __init__(self, request: Request, items: Sequence[Item], emitter: Emitter) -> None:
-        self._mark = _standing_mark(items)
+        self._mark = standing_mark(items)
         self._emitter = emitter
         self._can_shrink = any(message.role == "assistant" for message in request.messages)
 
     def reply(self, size: int, limit: int | None) -> Json | None:
         """The response that makes Codex compact and then ask again, if one is due."""
         is_large = self._can_shrink and limit is not None and size > limit * _SOFT_LIMIT
-        if is_large and self._mark == _TOLD:  # Telling it again would never end.
+        if is_large and self._mark == Mark.TOLD:  # Telling it again would never end.
             raise GatewayError(Kind.OVERFLOW, "The thread is near the request size limit.")
-        if not (is_large or self._mark == _OVERFLOWED):
+        if not (is_large or self._mark == Mark.OVERFLOWED):
             return None
-        self._leave(_TOLD)
+        self._leave(Mark.TOLD)
         self._emitter.feed([Finish("stop", None)])
         response = self._emitter.settle(Usage(), int(time.time()))
         usage = response["usage"] | {"total_tokens": _PAST_ANY_WINDOW}
@@ -46,27 +46,8 @@ class Shrinker:
     def failed(self, error: GatewayError) -> None:
         """Makes sure that the turn after an overflow compacts."""
         if error.kind is Kind.OVERFLOW and self._can_shrink and self._emitter.can_restart:
-            self._leave(_OVERFLOWED)
+            self._leave(Mark.OVERFLOWED)
 
-    def _leave(self, mark: str) -> None:
-        self._emitter.begin(self._emitter.response["model"], carrier.GATEWAY)
-        self._emitter.feed([Carry(mark)])
-
-
-def _standing_mark(items: Sequence[Item]) -> object:
-    """The latest mark, unless a model has replied since."""
-    for item in reversed(items):
-        if item.type == "reasoning":
-            found = carrier.Unpacker().unpack(item.encrypted_content or "")
-            if isinstance(found, carrier.Carried) and found.origin == carrier.GATEWAY:
-                return found.data
-            break
-        if item.call_id or item.type == "compaction" or _is_spoken(item):
-            break
-    return None
-
-
-def _is_spoken(item: Item) -> bool:
-    """A reply of ours that only tells Codex to compact ends in an empty message."""
-    parts = item.content if isinstance(item.content, list) else ()
-    return item.role == "assistant" and any(part.text for part in parts)
+    def _leave(self, mark: Mark) -> None:
+        self._emitter.begin(self._emitter.response["model"], GATEWAY)
+        self._emitter.leave(mark)

@@ -9,7 +9,8 @@ from respgate.core.errors import GatewayError, Kind
 from respgate.core.usage import Outcome
 from respgate.gateway.admission import Inbound, admit
 from respgate.gateway.attempts import Attempts
-from respgate.gateway.faults import as_gateway_error
+from respgate.gateway.endings import CodexEndings
+from respgate.gateway.faults import as_gateway_error, log_bug
 from respgate.gateway.generation import Generation
 from respgate.gateway.meter import Meter
 from respgate.gateway.outlet import ClientGoneError, Outlet, Write
@@ -20,7 +21,6 @@ from respgate.responses import compaction, errors, ids, request
 from respgate.responses.emitter import Emitter
 from respgate.responses.envelope import envelope
 from respgate.responses.request import Item
-from respgate.responses.tools import toolset
 from respgate.responses.translate import translate
 
 CLOSING_SECONDS = 5  # Kept back from the platform's deadline, to store and end the turn.
@@ -75,8 +75,7 @@ class Turn:
         runtime, inbound, meter = self._runtime, self._inbound, self._meter
         params = request.parse(body)
         meter.requested = params.model or ""
-        tools = toolset((bytes(params.tools),))
-        emitter = self._emitter = Emitter(envelope(params, self.id, int(time.time()), tools.echo))
+        emitter = self._emitter = Emitter(envelope(params, self.id, int(time.time())))
         if params.stream and write:
             self._outlet = Outlet(emitter, write, runtime.limits.heartbeat_seconds)
         responses = Responses(runtime.chains, inbound.caller)
@@ -104,7 +103,8 @@ class Turn:
                     meter.notices,
                     truncates=params.truncation == "auto",
                 )
-                generation = Generation(runtime, meter, emitter, self._outlet, codex=inbound.codex)
+                endings = CodexEndings(history.items, compacting) if inbound.codex else None
+                generation = Generation(runtime, meter, emitter, self._outlet, endings)
                 response = await generation.run(attempts, history.size, self._deadline)
                 if keep:
                     if (left := self._deadline - time.time()) < self._closing:
@@ -122,7 +122,7 @@ class Turn:
         try:
             await self._meter.close(self._runtime, outcome, error, deadline)
         except Exception as cause:  # The answer has been paid for, so it still goes out.
-            as_gateway_error(cause, self._inbound.request_id)
+            log_bug(cause, self._inbound.request_id)
 
     async def _end_stream(self, result: Json | GatewayError) -> bool:
         """Sends the terminal event. False if `result` is to be a plain HTTP reply instead."""

@@ -6,6 +6,7 @@ zlib-compressed JSON. It needs no key and no store, and it is untrusted when it 
 
 import base64
 import zlib
+from enum import StrEnum
 from typing import Any, Literal
 
 import msgspec
@@ -16,6 +17,14 @@ from respgate.core.errors import GatewayError, Kind
 
 PREFIX = "rg1."
 GATEWAY = "respgate"  # The origin of what the gateway carries for itself. No model's lacks an @.
+
+
+class Mark(StrEnum):
+    """What the gateway carries for itself, about the reply that holds it."""
+
+    OVERFLOWED = "overflowed"  # The model refused the thread as too long.
+    TOLD = "told"  # It told Codex to compact.
+    EMPTY = "empty"  # It had no text and no call. The model is reminded in its place.
 
 
 class Carried(Struct, tag="state", omit_defaults=True):

@@ -6,6 +6,7 @@ terminal event and `[DONE]`. A client runs a tool as soon as its `done` arrives,
 """
 
 from collections.abc import Container, Iterable
+from itertools import chain
 from typing import Literal, TypeVar, assert_never
 
 import msgspec
@@ -70,12 +71,24 @@ class Emitter:
         return bool(self._queue or self._unsent)
 
     @property
+    def has_calls(self) -> bool:
+        return bool(self._calls)
+
+    @property
+    def has_text(self) -> bool:
+        """Whether the model has written more than white space, outside of its reasoning."""
+        unsent = self._unsent if isinstance(self._streaming, MessageItem) else ()
+        messages = (item.pieces for item in self._items if isinstance(item, MessageItem))
+        return any(map(str.strip, chain(unsent, self._summary, *messages)))
+
+    @property
     def characters(self) -> int:
         pieces = (piece for item in self._items for piece in item.pieces)
         return sum(map(len, (*pieces, *self._unsent, *self._summary)))
 
     def expect(self, tools: Toolset, used_call_ids: Container[str], *, compacts: bool) -> None:
         """Says what the request declared and holds, before any reply begins."""
+        self.response["tools"] = tools.echo
         self._tools = tools
         self._used_call_ids = used_call_ids
         self._compacts = compacts
@@ -91,7 +104,7 @@ class Emitter:
             raise IllegalMoveError("a reply that was sent cannot start again")
         self.response["model"] = model
         self.finish, self._phase = None, "open"
-        self._origin, self._reset, self._must_mark = origin, reset, reset or marked
+        self._origin, self._reset, self._must_name = origin, reset, reset or marked
         self._clear()
 
     def feed(self, batch: Iterable[events.Event]) -> None:
@@ -102,6 +115,13 @@ class Emitter:
                 self._unsent.append(event.text)
             else:
                 self._handle(event)
+
+    def leave(self, mark: carrier.Mark) -> None:
+        """Adds an item that the gateway will find in the client's next request."""
+        self._name_origin()
+        item = self._add(ReasoningItem(self._id, len(self._items)))
+        item.carrier = carrier.pack(carrier.Carried(carrier.GATEWAY, item.index, mark))
+        self._done(item)
 
     def settle(self, usage: Usage, now: int) -> Json:
         """The final response. Nothing final is sent yet, so the turn can still fail."""
@@ -206,7 +226,7 @@ class Emitter:
                 self._close()
                 self._next_phase = event.phase
             case events.Searched():
-                self._mark()
+                self._name_origin()
                 self._done(self._add(output.SearchItem(self._id, len(self._items), event.action)))
             case events.Cited():
                 self._cite(event)
@@ -215,7 +235,7 @@ class Emitter:
 
     def _message(self) -> MessageItem:
         if not isinstance(self._open, MessageItem):
-            self._mark()
+            self._name_origin()
             self._open = self._add(MessageItem(self._id, len(self._items), self._next_phase))
             self._next_phase = None
         return self._open
@@ -234,17 +254,17 @@ class Emitter:
     def _carry(self, data: object) -> None:
         item = self._reasoning()
         item.carrier = carrier.pack(carrier.Carried(self._origin, item.index, data, self._reset))
-        self._must_mark = False
+        self._must_name = False
         self._close()
 
-    def _mark(self) -> None:
-        if self._must_mark:
+    def _name_origin(self) -> None:
+        if self._must_name:
             self._carry(None)
 
     def _start_call(self, start: events.CallStart) -> None:
         if start.key in self._calls:
             raise IllegalMoveError("a call started twice")
-        self._mark()
+        self._name_origin()
         index, call_id = len(self._items), start.id or ""
         if (
             not 0 < len(call_id) <= 64

@@ -24,7 +24,7 @@ from respgate.core.conversation import (
 )
 from respgate.core.errors import invalid
 from respgate.responses import compaction
-from respgate.responses.carrier import GATEWAY, Carried, Summary, Unpacker
+from respgate.responses.carrier import GATEWAY, Carried, Mark, Summary, Unpacker
 from respgate.responses.request import ContentPart, Item, decode
 from respgate.responses.tools import Toolset
 
@@ -36,6 +36,7 @@ _Output = str | list[ContentPart] | Json | None
 _OUTPUT: "msgspec.json.Decoder[_Output]" = msgspec.json.Decoder(_Output)
 _WORTH_KEEPING_RAW = 256  # Bytes.
 _SURELY_NOT_BLANK = re.compile(rb'"(?:[ \x80-\xff]|\\[nrt"]){0,32}[!#-\[\]-~]')  # A JSON string.
+_REMINDER = Text("Your last reply was empty. Go on with the work, or give your final answer.")
 _CIPHERTEXT = re.compile(r"gAAAA[\w=-]{40,}")
 
 
@@ -122,6 +123,8 @@ class _Reader:
             self._notices.add("reasoning that is damaged or another service's was left out")
             return
         if carried.origin == GATEWAY:
+            if carried.data == Mark.EMPTY:
+                self._parts("developer").append(_REMINDER)
             return
         if carried.place == 0 and self._parts("assistant"):
             self.messages.append(("assistant", []))  # What came before was another reply.

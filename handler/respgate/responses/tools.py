@@ -157,7 +157,6 @@ class Toolset:
 
 
 _cached = functools.lru_cache(maxsize=16)(Toolset)
-# A turn needs two: the tools that it declares, and those together with the ones that it loaded.
 _cached_large = functools.lru_cache(maxsize=2)(Toolset)
 
 
