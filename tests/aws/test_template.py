@@ -20,7 +20,7 @@ DEPLOYER = json.loads((ROOT / "infra" / "deployer-policy.json").read_text())["St
 def operations_in(modules, service):
     source = "".join(path.read_text() for path in (HANDLER / "respgate").glob(modules))
     names = botocore.session.get_session().get_service_model(service).operation_names
-    return {name for name in names if re.search(rf'[."]{xform_name(name)}[(,"]', source)}
+    return {name for name in names if re.search(rf'[."]({name}|{xform_name(name)})[(,"]', source)}
 
 
 @pytest.mark.parametrize(

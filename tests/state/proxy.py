@@ -55,7 +55,8 @@ class _Handler(BaseHTTPRequestHandler):
         return {"Responses": reply.get("Responses", {}), "UnprocessedKeys": batch(left)}
 
     def forward(self, request):
-        headers = {k: v for k, v in self.headers.items() if k not in ("Content-Length", "Host")}
+        framing = ("content-length", "host")
+        headers = {k: v for k, v in self.headers.items() if k.lower() not in framing}
         with closing(HTTPConnection(self.server.upstream)) as connection:
             connection.request("POST", "/", json.dumps(request), headers)
             reply = connection.getresponse()

@@ -4,10 +4,13 @@ import time
 from datetime import date
 from types import SimpleNamespace
 
+import botocore.session
 import pytest
+from botocore.validate import validate_parameters
 
 from respgate.core.errors import Kind
-from respgate.state import dynamodb
+from respgate.core.http import transport
+from respgate.state import dynamodb, dynamodb_api
 from respgate.state.chains import Chains, Turn
 from respgate.state.keys import OWNER, Keys
 from respgate.state.ledger import Caps, Ledger
@@ -22,7 +25,7 @@ pytestmark = [pytest.mark.anyio, only(DYNAMO)]
 
 @pytest.fixture
 def proxy(backend, monkeypatch):
-    monkeypatch.setattr(dynamodb, "BACKOFF", 0.001)
+    monkeypatch.setattr(dynamodb_api, "BACKOFF", 0.001)
     with Proxy(backend.env["AWS_ENDPOINT_URL_DYNAMODB"]) as proxy:
         yield proxy
         proxy.shutdown()
@@ -60,7 +63,9 @@ async def test_reads_are_consistent_and_the_actions_are_few(store, proxy):
     await ledger.recent(1)
     reads = {"GetItem", "BatchGetItem", "Query"}
     assert {a for a, _ in proxy.requests} == reads | {"PutItem", "UpdateItem", "BatchWriteItem"}
+    api = botocore.session.get_session().get_service_model("dynamodb")
     for action, request in proxy.requests:
+        validate_parameters(request, api.operation_model(action).input_shape)
         if action in reads:
             [read] = request.get("RequestItems", {"": request}).values()
             assert read["ConsistentRead"] is True
@@ -123,8 +128,8 @@ async def test_a_counter_forgets_only_old_writes(store, clock, monkeypatch):
         await ledger.record(turn)
         await ledger.record(earlier)
     assert [day.turns for day in await ledger.days(date.min, date.max)] == [9]
-    reply = await store._on_table(
-        "query", KeyConditionExpression="pk = :p", ExpressionAttributeValues={":p": {"S": "days"}}
+    reply = await store._api.on_table(
+        "Query", KeyConditionExpression="pk = :p", ExpressionAttributeValues={":p": {"S": "days"}}
     )
     assert sum(len(value.get("BS", [])) for value in reply["Items"][0].values()) <= 3
 
@@ -146,8 +151,8 @@ async def test_a_write_that_partly_failed_is_finished_by_a_late_repeat(
 
 
 async def test_a_connection_that_died_in_silence_is_replaced(backend, clock, monkeypatch):
-    monkeypatch.setattr(dynamodb, "time", SimpleNamespace(time=clock))
-    monkeypatch.setattr(dynamodb, "READ_SECONDS", 0.5)
+    monkeypatch.setattr(transport, "time", SimpleNamespace(time=clock))
+    monkeypatch.setattr(dynamodb_api, "READ_SECONDS", 1)
     with Canned(lambda turn: b"" if turn else http(200, b"{}"), keep_alive=True) as server:
         store = Backend(backend.kind, backend.url, aws_env(server.port)).open()
         for pause, requests in [(0, 1), (1, 3), (60, 4)]:  # After a long pause it is not tried.
@@ -192,7 +197,7 @@ async def test_a_missing_table_is_named(backend):
 
 
 async def test_a_server_that_never_answers_is_given_up_on(backend, monkeypatch):
-    monkeypatch.setattr(dynamodb, "DEADLINE", 0.3)
+    monkeypatch.setattr(dynamodb_api, "DEADLINE", 0.3)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         store = Backend(backend.kind, backend.url, aws_env(silent.getsockname()[1])).open()
         with fails(Kind.UNAVAILABLE, "in time"):

@@ -1,6 +1,6 @@
 """botocore sessions and clients, made from settings that may not be in the process's environment.
 
-Both functions import botocore and read files, and finding credentials can use the network, so
+These functions import botocore and read files, and finding credentials can use the network, so
 call them off the event loop.
 """
 
@@ -20,7 +20,7 @@ _VARIABLES = {
     "AWS_SHARED_CREDENTIALS_FILE": "credentials_file",
     "AWS_CA_BUNDLE": "ca_bundle",
 }
-_making_client = threading.Lock()  # Clients are thread-safe, but their session is not.
+_using_session = threading.Lock()  # Clients are thread-safe, but their session is not.
 
 
 def aws_session(env: Mapping[str, str], *, region: str | None = None) -> "Session":
@@ -50,10 +50,9 @@ def aws_client(
         "read_timeout": 5,
         "retries": {"mode": "standard", "total_max_attempts": 3},
     }
-    settings = frozenset(item for item in env.items() if item[0].startswith("AWS_"))
     try:
-        with _making_client:
-            session = _shared_session(settings, region)
+        with _using_session:
+            session = _shared_session(env, region)
             # The variable is named after the service's id: SECRETS_MANAGER, not SECRETSMANAGER.
             name = session.get_service_model(service).service_id.upper().replace(" ", "_")
             endpoint = env.get(f"AWS_ENDPOINT_URL_{name}") or env.get("AWS_ENDPOINT_URL") or None
@@ -70,7 +69,26 @@ def aws_client(
         ) from None
 
 
+def aws_endpoint(env: Mapping[str, str], service: str) -> tuple[str, str, str | None]:
+    """The URL, region and file of trusted certificates that botocore's client would use."""
+    meta = aws_client(env, service).meta
+    with _using_session:
+        ca_file = _shared_session(env).get_config_variable("ca_bundle")
+    return meta.endpoint_url, meta.region_name, ca_file
+
+
+def aws_credentials(env: Mapping[str, str], region: str) -> Any:
+    """botocore's credentials, which renew themselves, or None."""
+    with _using_session:
+        return _shared_session(env, region).get_credentials()
+
+
+def _shared_session(env: Mapping[str, str], region: str | None = None) -> "Session":
+    """So that the secret, the table and Bedrock read botocore's files and credentials once."""
+    settings = frozenset(item for item in env.items() if item[0].startswith("AWS_"))
+    return _session(settings, region or env.get("AWS_REGION"))
+
+
 @functools.lru_cache(maxsize=1)
-def _shared_session(settings: frozenset[tuple[str, str]], region: str | None) -> "Session":
-    """So that the secret's client and the table's read botocore's files and credentials once."""
+def _session(settings: frozenset[tuple[str, str]], region: str | None) -> "Session":
     return aws_session(dict(settings), region=region)

@@ -11,10 +11,11 @@ from respgate.core import limits, tokens
 from respgate.core.conversation import Notices, Request, text_of
 from respgate.core.errors import GatewayError, Kind
 from respgate.core.events import Event, Finish, TextDelta
+from respgate.core.http.client import NETWORK_ERRORS
 from respgate.core.model import Model
 from respgate.core.usage import Usage
 from respgate.gateway.silence import Silence
-from respgate.gateway.upstream import NETWORK_ERRORS, WHO, Upstream
+from respgate.gateway.upstream import WHO, Upstream
 from respgate.providers import adapter_for, refusals
 from respgate.providers.adapter import Decoder, HttpRequest
 

@@ -1,39 +1,32 @@
 """The one HTTP client for all providers. It adds credentials, and keeps them out of errors."""
 
-import asyncio
 import contextlib
-import functools
 import re
 import secrets
-import ssl
-import urllib.request
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import httpx2
 import msgspec
 
 from respgate.core import limits
-from respgate.core.errors import GatewayError, Kind, misconfigured
+from respgate.core.errors import GatewayError, Kind
+from respgate.core.http import client
+from respgate.core.http.client import NETWORK_ERRORS, Client, read
 from respgate.core.model import Format, Provider
-from respgate.gateway.transport import DirectTransport
+from respgate.core.sigv4 import NoCredentialsError, Signer
 from respgate.providers import adapter_for
 from respgate.providers.adapter import HttpRequest
-
-if TYPE_CHECKING:
-    from respgate.providers.sigv4 import Signer
 
 HOPS_HEADER = "x-respgate-hops"
 # The gateways that the request being served has been through. It shows up a loop.
 inbound_hops: ContextVar[tuple[str, ...]] = ContextVar("inbound_hops", default=())
 CONNECT_SECONDS = 10
-IDLE_SECONDS = 50  # Under the usual 60 s after which a load balancer drops a connection.
-NETWORK_ERRORS = (httpx2.RequestError, ssl.SSLError)  # httpx2 lets the second through mid-reply.
 WHO = "{provider}"  # Starts a message of our own. `open` puts the provider's name in its place.
 _ERROR_BYTES = 2**16
 _KEY_LIKE = re.compile(r"\b(sk-|gsk_|xai-|AIza|ABSK|bedrock-api-key-)[\w*.+/=-]{8,}")
-_parsed = functools.lru_cache(maxsize=256)(httpx2.URL)
+_AWS_ADVICE = "Set AWS_BEARER_TOKEN_BEDROCK, or give the gateway an AWS profile, keys or a role."
 _ADVICE = {
     Kind.PROVIDER_AUTH: "refused the gateway's credentials",
     Kind.QUOTA: "says that the quota or credit is used up",
@@ -44,9 +37,7 @@ _ADVICE = {
 class Upstream:
     def __init__(self, *, fast_transport: bool = True) -> None:
         self.id = secrets.token_hex(6)
-        self._fast_transport = fast_transport
-        self._pool: httpx2.AsyncClient | httpx2.AsyncBaseTransport | None = None
-        self._send: Callable[[httpx2.Request], Awaitable[httpx2.Response]] | None = None
+        self._client = Client(CONNECT_SECONDS, direct=fast_transport)
         self._signers: dict[str, Signer] = {}
         self._env: Mapping[str, str] = {}
 
@@ -61,7 +52,7 @@ class Upstream:
         request = None
         try:
             request = await self._request(provider, call)
-            response = await (self._send or self._connect())(request)
+            response = await self._client.send(request)
             try:
                 if response.status_code >= 300:
                     raise await self._refusal(wire_format, response)
@@ -81,26 +72,7 @@ class Upstream:
                 raise GatewayError(Kind.UPSTREAM, f"{WHO} did not answer in JSON.") from None
 
     async def close(self) -> None:
-        if self._pool:
-            await self._pool.aclose()
-
-    def _connect(self) -> Callable[[httpx2.Request], Awaitable[httpx2.Response]]:
-        """Neither way follows a redirect, so a key cannot be led to another host."""
-        proxies = urllib.request.getproxies().keys() & {"http", "https", "all"}
-        if self._fast_transport and not proxies:
-            self._pool = DirectTransport(functools.cache(_tls), CONNECT_SECONDS, IDLE_SECONDS)
-            self._send = self._pool.handle_async_request
-            return self._send
-        try:
-            self._pool = httpx2.AsyncClient(
-                verify=_tls(),
-                limits=httpx2.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS),
-                timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
-            )
-        except (ImportError, ValueError, httpx2.InvalidURL):
-            raise misconfigured("A proxy variable must hold an http:// or https:// URL.") from None
-        self._send = functools.partial(self._pool.send, stream=True)
-        return self._send
+        await self._client.close()
 
     async def _request(self, provider: Provider, call: HttpRequest) -> httpx2.Request:
         method = "GET" if call.body is None else "POST"
@@ -112,21 +84,19 @@ class Upstream:
         headers.update(provider.headers)
         auth = call.auth or provider.auth
         if provider.auth == "sigv4":
-            signer = self._signer(provider)
-            headers |= await asyncio.to_thread(signer.headers, method, call.url, headers, body)
+            try:
+                headers |= await self._signer(provider).headers(method, call.url, headers, body)
+            except NoCredentialsError as error:
+                raise GatewayError(Kind.PROVIDER_AUTH, f"{error}. {_AWS_ADVICE}") from None
         elif provider.key and auth == "bearer":
             headers["authorization"] = f"Bearer {provider.key}"
         elif provider.key:
             headers[auth] = provider.key
-        url = _parsed(call.url)
-        headers |= {"host": url.netloc.decode(), "content-length": str(len(body))}
-        return httpx2.Request(method, url, headers=headers, stream=httpx2.ByteStream(body))
+        return client.request(method, call.url, headers, body)
 
-    def _signer(self, provider: Provider) -> "Signer":
-        from respgate.providers.sigv4 import Signer
-
+    def _signer(self, provider: Provider) -> Signer:
         if provider.name not in self._signers:
-            self._signers[provider.name] = Signer(self._env, provider.region or "")
+            self._signers[provider.name] = Signer(self._env, "bedrock", provider.region or "")
         return self._signers[provider.name]
 
     async def _refusal(self, wire_format: Format, response: httpx2.Response) -> GatewayError:
@@ -137,23 +107,6 @@ class Upstream:
         with contextlib.suppress(*NETWORK_ERRORS):  # The status alone still says enough.
             body = await read(response, _ERROR_BYTES)
         return adapter_for(wire_format).classify(response.status_code, response.headers, body)
-
-
-async def read(response: httpx2.Response, limit: int) -> bytes:
-    """The body, cut off soon after `limit` bytes."""
-    body = bytearray()
-    async for data in response.aiter_raw():
-        body += data
-        if len(body) > limit:
-            break
-    return bytes(body)
-
-
-def _tls() -> ssl.SSLContext:
-    try:
-        return httpx2.create_ssl_context()
-    except OSError:
-        raise misconfigured("SSL_CERT_FILE does not name a file of certificates.") from None
 
 
 def _network_error(error: Exception) -> GatewayError:

@@ -1,4 +1,4 @@
-"""One HTTP/1.1 connection to a provider. asyncio carries the bytes and httptools parses them."""
+"""One HTTP/1.1 connection to a server. asyncio carries the bytes and httptools parses them."""
 
 import asyncio
 import ssl

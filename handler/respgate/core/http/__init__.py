@@ -1,0 +1,1 @@
+"""The HTTP client that reaches providers and DynamoDB."""
