@@ -7,62 +7,45 @@ import time
 from msgspec.structs import replace
 
 from respgate.catalog.facts import Described
-from respgate.catalog.models import Catalog
 from respgate.catalog.routing import Target
 from respgate.core import history, window
-from respgate.core.conversation import Json, Notices, Request, State
+from respgate.core.conversation import Notices, Request, State
 from respgate.core.errors import TRANSIENT, GatewayError, Kind
+from respgate.gateway.runtime import Runtime
 from respgate.providers import lessons
-from respgate.settings.config import Limits
+from respgate.state.keys import Caller
 
 # The provider's fault, not the request's: another model may do better.
 _FAILS_OVER = TRANSIENT | {Kind.QUOTA, Kind.PROVIDER_AUTH, Kind.UNKNOWN_MODEL}
 _FIRST_WAIT = 0.25
 _LONGEST_WAIT = 15
 _WAIT_BEFORE_FAILOVER = 2  # Moving on costs the thread its cache, so it is worth a short wait.
-_REST_SECONDS = 60
-_LONGEST_REST = 900
-
-
-class Health:
-    """The models of aliases that have lately failed, in this process."""
-
-    def __init__(self) -> None:
-        self._resting: dict[str, float] = {}
-
-    def rest(self, target: Target, seconds: float | None) -> None:
-        self._resting[target.label] = time.time() + min(seconds or _REST_SECONDS, _LONGEST_REST)
-
-    def recovered(self, target: Target) -> None:
-        self._resting.pop(target.label, None)
-
-    def is_resting(self, target: Target) -> bool:
-        return self._resting.get(target.label, 0) > time.time()
 
 
 class Attempts:
     def __init__(
         self,
+        runtime: Runtime,
+        caller: Caller,
         request: Request,
         targets: tuple[Target, ...],
-        catalog: Catalog,
-        health: Health,
-        limits: Limits,
         notices: Notices,
         *,
         truncates: bool,
     ) -> None:
         self.count = 1
         self._asked = request
-        self._catalog = catalog
-        self._health = health
-        self._limits = limits
+        self._caller = caller.id
+        self._catalog = runtime.catalog
+        self._health = runtime.health
+        self._memory = runtime.lessons
+        self._limits = runtime.limits
         self._notices = notices
         self._truncates = truncates
         self._first = targets[0]
         self._has_fallback = len(targets) > 1
         self._passed: list[GatewayError] = []  # Why each earlier model was left.
-        self._give_up = time.time() + limits.retry_seconds
+        self._give_up = time.time() + runtime.limits.retry_seconds
         self._queue = self._ordered(targets) if self._has_fallback else list(targets)
         self._move_on()
 
@@ -77,7 +60,8 @@ class Attempts:
         if self._has_fallback:
             self._health.recovered(self.target)
         if self._lessons:
-            self._catalog.learn(self.target, self._lessons)
+            self._memory.keep(self._caller, self.target.label, self._asked, self._lessons)
+            self._notices.add(f"a refusal corrected the facts: {', '.join(sorted(self._lessons))}")
 
     async def recover(self, error: GatewayError, deadline: float) -> None:
         """Prepares the next attempt, or raises the error that ends the turn."""
@@ -110,7 +94,7 @@ class Attempts:
         self.target = self._queue.pop(0)
         self.request = self._asked
         self.reset = False
-        self._lessons: Json = {}
+        self._lessons = self._memory.recall(self._caller, self.target.label, self._asked)
         self._retries = 0
 
     def _amend(self, error: GatewayError) -> bool:

@@ -11,9 +11,10 @@ from respgate.catalog.models import Catalog
 from respgate.catalog.routing import Target
 from respgate.core.errors import GatewayError, Kind
 from respgate.core.usage import TurnRecord
-from respgate.gateway.attempts import Health
+from respgate.gateway.health import Health
 from respgate.gateway.recorder import Recorder
 from respgate.gateway.upstream import Upstream
+from respgate.providers.lessons import Memory
 from respgate.settings import Settings
 from respgate.state.cache import Cache
 from respgate.state.chains import Chains
@@ -48,6 +49,7 @@ class Runtime:
         metadata = Metadata(upstream.fetch, Cache(store))
         self.catalog = Catalog(settings.routes, settings.config, metadata)
         self.health = Health()
+        self.lessons = Memory()
 
     async def authenticate(self, token: str) -> Caller:
         if hmac.compare_digest(token.encode(), self.settings.token.encode()):

@@ -95,11 +95,10 @@ class Turn:
                         meter.notices.add("Codex was told to compact, and no model was asked")
                         return told
                 attempts = Attempts(
+                    runtime,
+                    inbound.caller,
                     translated.request,
                     targets,
-                    runtime.catalog,
-                    runtime.health,
-                    runtime.limits,
                     meter.notices,
                     truncates=params.truncation == "auto",
                 )

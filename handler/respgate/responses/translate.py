@@ -2,7 +2,6 @@
 
 from msgspec import Struct
 
-from respgate.core.answer import Restricted
 from respgate.core.conversation import Json, Notices, OutputFormat, Request, Tool, ToolChoice
 from respgate.core.errors import GatewayError, invalid
 from respgate.responses import compaction, items, schema_check
@@ -55,7 +54,7 @@ def _tool_choice(
     choice: str | Json | None, tools: Toolset, notices: Notices
 ) -> tuple[ToolChoice, tuple[Tool, ...], bool]:
     """The choice, the tools that it allows, and whether web search is among them."""
-    allowed, may_search, kind = tools.tools, True, ToolChoice
+    allowed, may_search, restricted = tools.tools, True, isinstance(choice, dict)
     if isinstance(choice, dict):
         is_list = choice.get("type") == "allowed_tools"
         entries = choice.get("tools") if is_list else [choice]
@@ -65,20 +64,18 @@ def _tool_choice(
         if not is_list and names[0]:
             return ToolChoice("named", names[0]), allowed, False
         allowed, may_search = tuple(t for t in allowed if t.name in names), None in names
-        kind = Restricted
         choice = (choice.get("mode") or "auto") if is_list else "required"
         if choice not in ("auto", "required", "none"):
             raise invalid("`tool_choice.mode` must be auto or required.", "tool_choice.mode")
     if choice == "none":
         return ToolChoice("none"), allowed, False
-    if choice != "required":
-        return kind(), allowed, may_search
-    if allowed:
-        return kind("required"), allowed, False
-    if not (may_search and tools.search):
-        raise invalid("`tool_choice` requires a call, but there are no tools.", "tool_choice")
-    notices.add("web search was offered, but cannot be forced")
-    return kind(), allowed, True
+    if choice == "required":
+        if allowed:
+            return ToolChoice("required", restricted=restricted), allowed, False
+        if not (may_search and tools.search):
+            raise invalid("`tool_choice` requires a call, but there are no tools.", "tool_choice")
+        notices.add("web search was offered, but cannot be forced")
+    return ToolChoice(restricted=restricted), allowed, may_search
 
 
 def _chosen(entry: object, tools: Toolset) -> str | None:
