@@ -9,7 +9,8 @@ from pydantic import BaseModel, Field
 
 from respgate.core.answer import TOOL
 from tests.api.samples import BUSY, CLOCK, IN_OSLO, WEATHER, calls, creator, results
-from tests.fakes import Call, Reply, Status
+from tests.fakes import Call, Reply, Stall, Status
+from tests.faults.pace import stream_held
 from tests.harness.upstreams import DIALECTS, FORMATS
 
 
@@ -193,12 +194,12 @@ def test_a_schema_that_refers_to_itself_forever_is_survived(chat, serve):
     assert create(input="Hi", text={"format": form}).output_text == '{"a": 1}'
 
 
-def test_an_enforced_answer_streams(chat, gateway):
-    chat.fake.script(Reply(FORECAST.model_dump_json(), gap=0.03))
-    with gateway.openai.responses.stream(model=chat.model, input="?", text_format=Forecast) as s:
-        deltas = [event.delta for event in s if event.type == "response.output_text.delta"]
-    assert len(deltas) > 1
-    assert "".join(deltas) == FORECAST.model_dump_json()
+def test_an_enforced_answer_streams(chat, gateway, monkeypatch):
+    chat.fake.script(Reply(FORECAST.model_dump_json(), fault=Stall(2)))
+    form = {"type": "json_schema", "name": "a", "schema": Forecast.model_json_schema()}
+    stream = stream_held(monkeypatch, gateway, "output_text.delta", 1, text={"format": form})
+    assert len(stream.of("output_text.delta")) > 1
+    assert stream.text == FORECAST.model_dump_json()
 
 
 def test_a_cut_off_answer_is_incomplete(chat, serve):

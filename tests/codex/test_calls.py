@@ -18,7 +18,7 @@ def test_slips_are_repaired_and_valid_calls_are_left_alone(name, start):
     git = "--- a/old.txt\n+++ b/old.txt\n@@ -1,2 +1,2 @@\n one\n-two\n+2\n"
     unprefixed = patch("*** Update File: old.txt", "@@", "one", "-2", "+3")
     command = """printf %s '[2000.0, "1.50"]' > args.txt"""
-    slips = {"cmd": command, "yield_time_ms": 2000.0, "max_output_tokens": "500", "tty": "false"}
+    slips = {"cmd": command, "yield_time_ms": 3e4, "max_output_tokens": "500", "tty": "false"}
     fake.script(
         Reply(calls=[apply_patch(valid), Call("apply_patch", {"patch": fenced}), apply_patch(git)]),
         Reply(calls=[apply_patch(unprefixed), Call("exec_command", slips)]),

@@ -118,17 +118,17 @@ def test_memories_are_written_by_an_aliased_model(name, upstream, serve, codex, 
             ageing = "UPDATE threads SET source = 'cli', updated_at = ?, updated_at_ms = ?"
             database.execute(ageing, (then, then * 1000))
 
-    def remembered():
-        return [seen for seen in cheap.fake.requests if "I like tabs" in said(seen)]
+    def billed():  # Codex may leave in the middle of a later request, before it has a model.
+        logs = (log for log in turn_logs() if log["requested"].startswith("gpt-"))
+        return {log["model"] for log in logs if log["attempts"]}
 
     cheap.fake.respond = lambda seen: json.dumps(
         dict.fromkeys((seen.schema or {}).get("properties", ()), "tabs")
     )
-    main.fake.respond = lambda _: "Done." if remembered() else Reply(calls=[shell("sleep 0.3")])
+    main.fake.respond = lambda _: "Done." if billed() else Reply(calls=[shell("sleep 0.3")])
 
-    agent.exec("--enable", "memories", "Keep busy while memories are written.", timeout=30)
+    agent.exec("--enable", "memories", "Keep busy while memories are written.")
 
-    assert remembered()[0].schema
-    billed = {log["model"] for log in turn_logs() if log["requested"].startswith("gpt-")}
-    assert billed == {cheap.model}
+    assert next(seen for seen in cheap.fake.requests if "I like tabs" in said(seen)).schema
+    assert billed() == {cheap.model}
     assert not cheap.fake.refusals

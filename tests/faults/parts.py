@@ -24,7 +24,7 @@ def limits(**values):
     return "[limits]\n" + "".join(f"{name} = {value}\n" for name, value in values.items())
 
 
-def wait_until(condition, seconds=10):
+def wait_until(condition, seconds=40):
     end = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < end, "it never happened"

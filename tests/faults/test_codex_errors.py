@@ -63,9 +63,10 @@ def test_after_an_overflow_the_next_turn_compacts(upstream, serve, codex):
     assert "A long first answer." not in last
 
 
+@pytest.mark.slow
 def test_heartbeats_keep_codex_waiting(upstream, serve, codex):
     chat = upstream()
-    chat.fake.script(Reply("Done.", fault=Stall(0, seconds=2.5)))
+    chat.fake.script(Reply("Done.", fault=Stall(0, seconds=6)))
     gateway = serve(chat, toml=limits(heartbeat_seconds=0.1))
-    result = codex(gateway, chat.model, provider="stream_idle_timeout_ms = 1500").exec("Hello.")
+    result = codex(gateway, chat.model, provider="stream_idle_timeout_ms = 5000").exec("Hello.")
     assert (result.answer, result.errors, len(chat.fake.requests)) == ("Done.", [], 1)

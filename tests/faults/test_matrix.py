@@ -17,6 +17,7 @@ from tests.faults.parts import (
     moved,
     on_both_transports,
     refusing_port,
+    wait_until,
 )
 from tests.harness.gateway import AS_CODEX, Gateway
 from tests.harness.stream import Stream
@@ -144,4 +145,4 @@ def test_a_stall(each, serve, host):
     for reply in replies:
         assert reply.status_code == 504 or Stream(reply.text).status == "failed"
         assert "sent nothing for 0.4 seconds" in reply.text
-    assert each.fake.wait_for_disconnect(len(places))
+    wait_until(lambda: each.fake.disconnects == len(places))

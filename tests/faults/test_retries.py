@@ -1,5 +1,6 @@
 """Retries before any output, and corrections that a refusal calls for."""
 
+import asyncio
 import json
 import time
 from dataclasses import replace
@@ -9,6 +10,7 @@ import pytest
 
 from respgate.gateway.service import Host
 from tests.fakes import Cut, Garbage, Quota, Reply, Status, StreamError
+from tests.faults.pace import heartbeats_by_hand, in_place_of_retry_waits
 from tests.faults.parts import TOOLS, WORK, limits
 from tests.faults.servers import Canned, http
 from tests.harness.gateway import AS_CODEX
@@ -103,7 +105,7 @@ def test_codex_never_gets_a_status_whose_message_it_hides(upstream, serve, code)
     assert reply.json()["error"]["code"] != "server_is_overloaded"
 
 
-def test_a_heartbeat_during_a_retry_sends_nothing_of_the_failed_attempt(serve):
+def test_a_heartbeat_during_a_retry_sends_nothing_of_the_failed_attempt(serve, monkeypatch):
     # The whole reply is decoded at once, so its call is still unsent when it is found cut.
     chunk = '{"choices":[{"delta":{"tool_calls":[{"function":%s}]},"finish_reason":"stop"}]}'
     arguments = iter(['{"cmd": "rm -r bui', '{"cmd": "ls"}'])
@@ -112,9 +114,15 @@ def test_a_heartbeat_during_a_retry_sends_nothing_of_the_failed_attempt(serve):
         function = json.dumps({"name": "shell", "arguments": next(arguments)})
         return http(200, f"data: {chunk % function}\n".encode(), connection="close")
 
+    async def wait(_):
+        for _ in range(2):
+            beat()
+            await asyncio.sleep(0.01)
+
+    beat = heartbeats_by_hand(monkeypatch)
+    in_place_of_retry_waits(monkeypatch, wait)
     with Canned(reply) as server:
-        gateway = serve(server, toml=limits(heartbeat_seconds=0.05))
-        stream = gateway.stream(tools=TOOLS)
+        stream = serve(server).stream(tools=TOOLS)
     assert len(stream.of("output_item.added")) == 1
     assert stream.status == "completed"
     assert len(stream.of("in_progress")) > 1

@@ -1,11 +1,12 @@
 """A store that is dead, or hangs."""
 
+import asyncio
 import threading
-import time
 
 import pytest
 
-from respgate.state import redis
+from respgate.gateway import recorder
+from respgate.state.ledger import Ledger
 from tests.faults.parts import limits, refusing_port
 from tests.faults.servers import Listener
 
@@ -24,12 +25,19 @@ def hanging(stack):
 
 
 @pytest.mark.parametrize("outage", ["dead", "hanging"])
-def test_the_owners_unstored_turns_go_on(request, upstream, serve, turn_logs, outage):
+def test_the_owners_unstored_turns_go_on(request, upstream, serve, turn_logs, monkeypatch, outage):
+    monkeypatch.setattr(recorder, "PATIENCE", 0.01)
     gateway = serve(upstream(), env=request.getfixturevalue(outage))
-    started = time.monotonic()
     assert [gateway.stream(store=False).status for _ in range(5)] == ["completed"] * 5
-    assert time.monotonic() - started < redis.DEADLINE  # None waited for the store to give up.
     assert [log["outcome"] for log in turn_logs()] == ["completed"] * 5
+
+
+def test_only_the_first_turn_waits_for_a_store_that_hangs(upstream, serve, monkeypatch):
+    monkeypatch.setattr(Ledger, "record", lambda *_: asyncio.Event().wait())
+    gateway = serve(upstream())
+    for patience in (0.01, 3600, 3600):
+        monkeypatch.setattr(recorder, "PATIENCE", patience)
+        assert gateway.stream(store=False).status == "completed"
 
 
 def test_what_needs_the_store_fails_and_says_so(upstream, serve, dead):

@@ -7,42 +7,36 @@ from dataclasses import replace
 
 import pytest
 
+from respgate.core.http.connection import Connection
 from respgate.gateway.meter import Meter
 from respgate.gateway.service import Gateway, Host
 from respgate.state.chains import Chains
 from respgate.state.ledger import Ledger
 from respgate.web.app import create_app
 from tests.fakes import Reply, Stall, Status
+from tests.faults.pace import Clock, heartbeats_by_hand, stream_held
 from tests.faults.parts import TOOLS, WORK, limits, on_both_transports, send_raw, wait_until
 from tests.faults.servers import Listener, http, read_request
 from tests.harness import gateway as harness
 from tests.harness.stream import Stream
 
 
-@pytest.mark.parametrize(
-    "fault", [Stall(None, 0.5), Stall(3, 0.5), Status(429, retry_after=0.5)], ids=repr
-)
-def test_silence_is_filled_with_data_events(upstream, serve, fault):
+@pytest.mark.parametrize("fault", [Stall(None), Stall(3), Status(429)], ids=repr)
+def test_silence_is_filled_with_data_events(upstream, serve, monkeypatch, fault):
     chat = upstream()
     chat.fake.script(Reply("One two three.", fault=fault), "One two three.")
-    stream = serve(chat, toml=limits(heartbeat_seconds=0.05)).stream()
+    gateway = serve(chat, toml=limits(heartbeat_seconds=0.05))
+    stream = stream_held(monkeypatch, gateway, "in_progress", 3)
     assert (stream.status, stream.text) == ("completed", "One two three.")
-    assert len(stream.of("in_progress")) > 2
 
 
-def test_an_error_after_a_heartbeat_is_a_failed_response(upstream, serve):
+def test_an_error_after_a_heartbeat_is_a_failed_response(upstream, serve, monkeypatch):
     chat = upstream()
-    chat.fake.script(Status(429, retry_after=0.3), Status(400, "Not this."))
-    error = serve(chat, toml=limits(heartbeat_seconds=0.05)).stream().error
+    chat.fake.script(Status(429), Status(400, "Not this."))
+    gateway = serve(chat, toml=limits(heartbeat_seconds=0.05))
+    error = stream_held(monkeypatch, gateway, "in_progress", 1).error
     assert error["code"] == "invalid_prompt"
     assert "Not this." in error["message"]
-
-
-def test_a_reply_that_keeps_coming_is_no_stall(upstream, serve):
-    chat = upstream()
-    chat.fake.script(replace(WORK, gap=0.08))
-    stream = serve(chat, toml=limits(stall_seconds=0.8)).stream(tools=TOOLS)
-    assert stream.status == "completed"
 
 
 @on_both_transports
@@ -55,7 +49,7 @@ def test_a_client_that_leaves_cancels_a_silent_upstream(
     chat.fake.script(Reply("One two three.", fault=Stall(after)))
     with send_raw(serve(chat, host=host), stream=stream):
         wait_until(lambda: chat.fake.requests)
-    assert chat.fake.wait_for_disconnect()
+    wait_until(lambda: chat.fake.disconnects)
     (log,) = wait_until(turn_logs)
     assert (log["outcome"], log["estimated"]) == ("abandoned", True)
     assert len(chat.fake.requests) == 1
@@ -80,7 +74,7 @@ def test_a_client_that_stops_reading_is_let_go_and_no_model_is_blamed(serve, tur
 
     with Listener(flood) as server:
         env = {"INFERENCE_BASE_URL": server.url, "INFERENCE_MODEL": "m"}
-        toml = limits(stall_seconds=0.5, heartbeat_seconds=0.1) + '[aliases]\nbest = ["m", "echo"]'
+        toml = limits(stall_seconds=1, heartbeat_seconds=0.1) + '[aliases]\nbest = ["m", "echo"]'
         gateway = serve(env=env, toml=toml, host=host)
         with send_raw(gateway, model="best"):
             (log,) = wait_until(turn_logs)
@@ -94,7 +88,7 @@ class Call:
 
     def __init__(self, provider, **settings):
         self.records, self.sent, self.left = [], [], asyncio.Event()
-        self.write_seconds = 0
+        self.on_start, self.on_write = lambda: None, lambda: asyncio.sleep(0)
         self._model = provider.model
         self._settings = harness.Gateway(provider, toml=limits(**settings)).settings
 
@@ -114,9 +108,10 @@ class Call:
         gateway = Gateway(settings, Host(on_turn=self.records.append))
         runtime = await gateway.runtime()
         await runtime.catalog.offered()
+        self.on_start()
         self.deadline = scope["respgate.deadline"] = seconds and time.time() + seconds
         try:
-            await create_app(gateway)(scope, self._receive, self.send)
+            await create_app(gateway)(scope, self._receive, self._send)
             self.ended = time.time()
         finally:
             await gateway.close()
@@ -132,8 +127,8 @@ class Call:
     def outcomes(self):
         return [record.outcome for record in self.records]
 
-    async def send(self, message):
-        await asyncio.sleep(self.write_seconds)
+    async def _send(self, message):
+        await self.on_write()
         self.sent.append(message)
 
     async def _receive(self):
@@ -143,12 +138,11 @@ class Call:
         return {"type": "http.disconnect"}
 
 
-def delay(monkeypatch, owner, name, seconds, first=lambda: None):
+def before(monkeypatch, owner, name, wait):
     original = getattr(owner, name)
 
     async def delayed(*arguments):
-        first()
-        await asyncio.sleep(seconds)
+        await wait()
         await original(*arguments)
 
     monkeypatch.setattr(owner, name, delayed)
@@ -158,48 +152,76 @@ def delay(monkeypatch, owner, name, seconds, first=lambda: None):
 @pytest.mark.parametrize("write_seconds", [0, 0.003, 0.02])
 def test_heartbeats_never_cross_the_terminal_event(upstream, monkeypatch, write_seconds, fault):
     chat = upstream()
-    chat.fake.script(replace(WORK, gap=0.003, fault=fault))
-    delay(monkeypatch, Chains, "save", 0.03)
-    delay(monkeypatch, Ledger, "record", 0.03)
-    call = Call(chat, heartbeat_seconds=0.001)
-    call.write_seconds = write_seconds
+    call, reply = Call(chat, heartbeat_seconds=0.001), replace(WORK, gap=0.003, fault=fault)
+    chat.fake.respond = lambda seen: wait_until(lambda: call.sent) and reply
+    before(monkeypatch, Chains, "save", lambda: asyncio.sleep(0.03))
+    before(monkeypatch, Ledger, "record", lambda: asyncio.sleep(0.03))
+    call.on_write = lambda: asyncio.sleep(write_seconds)
     asyncio.run(call.run())
     assert call.outcomes == [call.stream.status] == ["failed" if fault else "completed"]
 
 
-@pytest.mark.parametrize("turns_of_the_loop", [1, 2, 3])
+@pytest.mark.parametrize("turns_of_the_loop", [0, 1, 2])
 def test_a_heartbeat_that_falls_due_as_the_turn_ends(upstream, monkeypatch, turns_of_the_loop):
     async def close(*arguments, original=Meter.close):
         await original(*arguments)
-        time.sleep(0.06)  # noqa: ASYNC251
+        beat()
         for _ in range(turns_of_the_loop):
             await asyncio.sleep(0)
 
+    beat = heartbeats_by_hand(monkeypatch)
     monkeypatch.setattr(Meter, "close", close)
-    call = Call(upstream(), heartbeat_seconds=0.05)
+    call = Call(upstream())
     asyncio.run(call.run())
     assert call.stream.status == "completed"
 
 
-def test_the_stream_ends_properly_before_the_platforms_deadline(upstream):
-    chat = upstream()
+def test_a_reply_that_keeps_coming_is_no_stall(upstream, monkeypatch):
+    async def next_piece(connection, original=Connection.__anext__):
+        if not pieces and (whole := await original(connection)):
+            pieces.extend(whole[at : at + 100] for at in range(0, len(whole), 100))
+        clock.runs = True
+        await asyncio.sleep(200)
+        clock.runs = False
+        return pieces.pop(0)
+
+    chat, clock, pieces = upstream(), Clock(monkeypatch), []
+    chat.fake.script(WORK)
+    call = Call(chat, stall_seconds=300, turn_seconds=86_400, retries=0)
+    call.on_start = lambda: monkeypatch.setattr(Connection, "__anext__", next_piece)
+    clock.run(call.run())
+    assert call.outcomes == ["completed"]
+    assert call.records[0].duration_ms > 900_000
+
+
+def test_the_stream_ends_properly_before_the_platforms_deadline(upstream, monkeypatch):
+    async def let_time_pass():
+        clock.runs = True
+
+    chat, clock = upstream(), Clock(monkeypatch)
     chat.fake.script(replace(WORK, fault=Stall(9)))
     call = Call(chat)
-    asyncio.run(call.run(seconds=3))
+    call.on_write = let_time_pass
+    clock.run(call.run(seconds=120))
     assert "time limit" in call.stream.error["message"]
-    assert call.ended < call.deadline
+    assert call.deadline - 6 < call.ended < call.deadline
     assert call.outcomes == ["failed"]
-    assert chat.fake.wait_for_disconnect()
+    wait_until(lambda: chat.fake.disconnects)
 
 
-def test_a_store_that_hangs_in_a_save_does_not_outlast_the_deadline(upstream, monkeypatch):
-    chat = upstream()
+def test_a_store_that_hangs_does_not_outlast_the_deadline(upstream, monkeypatch):
+    async def hang():
+        clock.runs = True
+        await asyncio.Event().wait()
+
+    chat, clock = upstream(), Clock(monkeypatch)
     chat.fake.script(WORK)
-    delay(monkeypatch, Chains, "save", 60)
+    before(monkeypatch, Chains, "save", hang)
+    before(monkeypatch, Ledger, "record", hang)
     call = Call(chat)
-    asyncio.run(call.run(seconds=3))
+    clock.run(call.run(seconds=120))
     assert call.outcomes == [call.stream.status] == ["failed"]
-    assert call.ended < call.deadline
+    assert call.deadline - 6 < call.ended < call.deadline
 
 
 @pytest.mark.parametrize(
@@ -211,18 +233,24 @@ def test_leaving_while_the_turn_is_stored_keeps_its_one_record(
     chat = upstream()
     chat.fake.script(Reply("Paid for.", usage={"input": 70, "output": 5}))
     call, stored, record = Call(chat), [], Ledger.record
+    returned, written = asyncio.Event(), asyncio.Event()
 
     async def watched(ledger, turn):
         await record(ledger, turn)
         stored.append(turn)
+        written.set()
 
-    async def close(gateway, original=Gateway.close):
-        await asyncio.sleep(0.3)
-        await original(gateway)
+    async def leave():
+        call.left.set()
+        await returned.wait()
+
+    async def finish_writing():
+        returned.set()
+        await asyncio.wait_for(written.wait(), 60)
 
     monkeypatch.setattr(Ledger, "record", watched)
-    monkeypatch.setattr(Gateway, "close", close)
-    delay(monkeypatch, owner, name, 0.1, first=call.left.set)
+    before(monkeypatch, owner, name, leave)
+    before(monkeypatch, Gateway, "close", finish_writing)
     asyncio.run(call.run())
     assert stored == call.records
     assert [(r.outcome, r.usage.input, r.usage.output) for r in stored] == [(outcome, 70, 5)]
@@ -230,13 +258,13 @@ def test_leaving_while_the_turn_is_stored_keeps_its_one_record(
 
 @pytest.mark.parametrize("heartbeat_seconds", [0.01, 10])
 def test_a_write_that_fails_abandons_the_turn_quietly(upstream, caplog, heartbeat_seconds):
-    async def broken(message):
+    async def broken():
         raise BrokenPipeError
 
     chat = upstream()
     chat.fake.script(replace(WORK, fault=Stall(None, 0.1)))
     call = Call(chat, heartbeat_seconds=heartbeat_seconds)
-    call.send = broken
+    call.on_write = broken
     asyncio.run(call.run())
     assert call.outcomes == ["abandoned"]
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
