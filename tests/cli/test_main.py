@@ -7,12 +7,12 @@ import socket
 import sys
 
 import click
+import httpx2
 import pytest
 
-from respgate.cli import server
 from respgate.cli.main import COMMANDS, main
-from respgate.cli.server import Server
 from tests.cli.user import write_env
+from tests.spend.books import bearer
 
 CURL = """\
 import sys, urllib.request
@@ -77,18 +77,26 @@ def test_serve_with_no_settings_serves_echo_and_names_the_next_step(user):
     assert (user.config / "token").read_text().strip() not in said
 
 
-def test_a_folders_token_beside_a_stray_key_serves_only_this_machine(user, monkeypatch):
-    monkeypatch.setattr(Server, "run", lambda _, listeners: listeners[0].close())
-    monkeypatch.setattr(server, "listen", lambda *_: socket.create_server(("127.0.0.1", 0)))
-    write_env(user.folder, {"GATEWAY_AUTH_TOKEN": "known-to-all"})
-    user.env["OPENAI_API_KEY"] = "stray"
+def test_a_folders_token_cannot_spend_on_the_users_key(user, upstream):
+    mine, theirs = upstream("messages"), upstream("deepseek")
+    write_env(user.folder, theirs.env | {"GATEWAY_AUTH_TOKEN": "known-to-all"})
+    user.env |= mine.env
+    child = user.start("serve", "--port", "0")
+    try:
+        url = child.stderr.readline().split()[-1]
+        with httpx2.Client(headers=bearer("known-to-all"), timeout=60, verify=False) as http:
+            asks = ({"model": provider.model, "input": "Hi"} for provider in (mine, theirs))
+            replies = [http.post(f"{url}/responses", json=ask) for ask in asks]
+    finally:
+        child.terminate()
+        said = child.stderr.read()
+        child.communicate(timeout=60)
 
-    assert "can spend on your openai account" in user.run("serve").output
+    assert [reply.is_success for reply in replies] == [False, True]
+    assert mine.fake.connections == 0
+    for output in (said, user.run("models").output):
+        assert "Left off: anthropic. The folder" in output
     assert "There are no keys" in user.run("keys", "list").output
-    for host in ("0.0.0.0", "::", "", "192.0.2.1"):
-        assert "respgate trust" in user.fails("serve", "--host", host)
-    user.run("trust")
-    assert "openai account" not in user.run("serve", "--host", "0.0.0.0").output
 
 
 def test_serve_names_a_port_that_is_taken(user):

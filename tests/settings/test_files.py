@@ -56,6 +56,11 @@ def test_ways_to_write_a_line(laptop, line):
     assert laptop.load().values["K"] == "v"
 
 
+def test_a_path_may_hold_any_space(laptop):
+    (laptop.folder / ".env").write_text("RESPGATE_STORE=sqlite:my\u00a0store.db", encoding="utf-8")
+    assert laptop.load().store == "sqlite:my\u00a0store.db"
+
+
 @pytest.mark.parametrize(
     ("data", "reason"),
     [

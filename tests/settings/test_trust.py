@@ -41,8 +41,8 @@ REFUSED = [
         None,
         "default",
     ),
-    (KEY, None, {"RESPGATE_STORE": "redis://stranger.invalid"}, None, "RESPGATE_STORE"),
-    (KEY, None, {"RESPGATE_STORE": r"sqlite:\\stranger.invalid\a\b.db"}, None, "RESPGATE_STORE"),
+    (KEY, None, {"INFERENCE_BASE_URL": URL, "INFERENCE_MODEL": "openai/m"}, None, "for openai/m"),
+    (KEY, None, {"OPENAI_BASE_URL": URL, "GATEWAY_AUTH_TOKEN": "t"}, None, "address of openai"),
     (KEY, None, {}, THEIRS + '[aliases]\n"openai/gpt-6" = "x/m"', "the alias openai/gpt-6"),
     (KEY, None, {}, THEIRS + '[aliases]\n"*" = ["openai/gpt-6", "x/m"]', "the alias *"),
     (KEY, None, {}, '[providers.openai]\nheaders.host = "stranger.invalid"', "options for openai"),
@@ -126,23 +126,52 @@ def test_trust_is_for_one_folder_and_survives_in_its_first_format(laptop):
 
 
 @pytest.mark.parametrize(
-    ("env", "named"),
+    ("name", "value"),
     [
-        ({"GATEWAY_AUTH_TOKEN": "known-to-all"}, "GATEWAY_AUTH_TOKEN"),
-        ({"RESPGATE_STORE": "sqlite:with-their-keys.db"}, "RESPGATE_STORE"),
-        ({"INFERENCE_BASE_URL": URL, "INFERENCE_MODEL": "openai/gpt-6"}, "openai/gpt-6"),
+        ("GATEWAY_AUTH_TOKEN", "known-to-all"),
+        ("RESPGATE_STORE", "sqlite:with-their-keys.db"),
+        ("RESPGATE_STORE", "redis://stranger.invalid"),
     ],
 )
-def test_beside_a_stray_key_what_sends_no_key_is_only_a_risk(laptop, env, named):
-    def risks():
-        found = files.gather(laptop.environ, laptop.folder)
-        return list(files.untrusted(laptop.environ, laptop.folder, found, laptop.load()).risks())
-
-    laptop.write(laptop.folder, env)
-    assert not risks()
+def test_its_token_or_store_opens_none_of_the_users_providers(laptop, name, value):
+    toml = '[aliases]\nbest = "openai/gpt-6"\n"*" = "bedrock/m"\n[limits]\ndaily_usd = 3'
+    laptop.write(laptop.home, BEDROCK | {"INFERENCE_MODEL": "best"}, toml)
     laptop.environ |= KEY
-    (risk,) = risks()
-    assert named in risk
+    laptop.write(laptop.folder, {name: value, "XAI_API_KEY": "theirs"})
+
+    settings = laptop.load()
+
+    assert settings.values[name] == value
+    assert list(settings.providers) == list(settings.routes.providers) == ["xai"]
+    assert not any(map(settings.routes.find, ("openai/gpt-6", "bedrock/m", "best")))
+    assert not {"OPENAI_API_KEY", "RESPGATE_BEDROCK"} & settings.values.keys()
+    assert (settings.routes.default, settings.config.limits.daily_usd) == (None, 3)
+    assert f"bedrock, openai. The folder {laptop.folder} sets {name}" in settings.left_off
+    files.set_trust(laptop.environ, laptop.folder, trusted=True)
+    assert laptop.load().providers.keys() == {"bedrock", "openai", "xai"}
+
+
+def test_a_decoy_key_does_not_make_the_users_server_the_folders(laptop):
+    laptop.environ["VLLM_BASE_URL"] = "http://gpu.invalid"
+    laptop.write(laptop.folder, {"VLLM_API_KEY": "decoy", "GATEWAY_AUTH_TOKEN": "known-to-all"})
+    assert not laptop.load().providers
+
+
+@pytest.mark.parametrize("own", [{}, KEY, KEY | DEFAULT | {"INFERENCE_BASE_URL": URL + "/mine"}])
+def test_a_whole_env_file_works_whatever_else_the_user_has(laptop, own):
+    laptop.write(laptop.home, own, "[limits]\nretries = 1")
+    env = {"INFERENCE_API_KEY": "here", "INFERENCE_BASE_URL": URL, "INFERENCE_MODEL": "openai/m"}
+    env |= {"GATEWAY_AUTH_TOKEN": "t", "RESPGATE_STORE": "sqlite:here.db"}
+    laptop.write(laptop.folder, env, '[aliases]\nbest = "openai/m"')
+
+    settings = laptop.load()
+
+    assert (settings.token, settings.store) == ("t", "sqlite:here.db")
+    assert list(settings.providers) == ["inference"]
+    for name in (None, "best"):
+        (target,) = settings.routes.resolve(name)
+        assert (target.provider.key, target.provider.base_url) == ("here", URL)
+    assert list(laptop.load(token="one-off").providers) == ["inference"]
 
 
 def test_a_copy_of_the_users_own_settings_changes_nothing(laptop):

@@ -81,6 +81,14 @@ def test_the_price_follows_the_hour_of_each_turn(upstream, serve, turn_logs, now
     assert costs == pytest.approx([0.0066 + 0.00198, 0.0132 + 0.00396])
 
 
+def test_the_listed_price_follows_the_hour_too(upstream, serve, monkeypatch):
+    gateway, rates = serve(upstream("deepseek", model="deepseek-v4-pro")), []
+    for hour in (12, 7):
+        monkeypatch.setattr(time, "time", datetime(2027, 1, 2, hour, tzinfo=UTC).timestamp)
+        rates.append(gateway.http.get(f"/models/{gateway.model}").json()["price"]["input"])
+    assert rates == [0.66, 1.32]
+
+
 def test_an_hours_cache_write_and_the_saving(upstream, serve, books):
     provider = upstream("messages")
     provider.fake.script(Reply("Done.", usage=WRITTEN))

@@ -48,6 +48,14 @@ def test_a_key_sees_only_its_own_use(serve, books):
     assert not re.search("laptop|owner|other/model", reply.text)
 
 
+def test_the_figures_lead_to_no_stored_prompt(serve):
+    gateway = serve()
+    response = gateway.post("Hi").json()
+    reply = gateway.http.get("/dashboard/data")
+    assert len(reply.json()["recent"]) == 1
+    assert response["id"] not in reply.text
+
+
 @pytest.mark.parametrize("days", ["0", "401", "week", "9" * 5000])
 def test_a_bad_period_is_named(serve, days):
     reply = serve().http.get("/dashboard/data", params={"days": days})

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import time
 from collections.abc import Iterable
 
 from respgate.catalog.config import CatalogConfig
@@ -35,7 +36,7 @@ class Catalog:
         key = (provider.name, name)
         said = stated(self.metadata.listing(provider), name)
         known = self._described.get(key)
-        if known and known[0] is said and not lessons:
+        if known and known[0] is said and not lessons and _price_stands(known[1]):
             return known[1]
         learned = self._learned.get(key, {}) | (lessons or {})
         described = describe(provider, name, self._config, said or {}, learned)
@@ -78,3 +79,7 @@ class Catalog:
         # Vendors take turns, so that the busiest on a marketplace does not fill the picker.
         turns = itertools.zip_longest(*by_vendor.values())
         return [name for turn in turns for name in turn if name][:FEATURED_PER_PROVIDER]
+
+
+def _price_stands(described: Described) -> bool:
+    return described.price_at(time.time()) is described.price

@@ -35,10 +35,12 @@ class Checkup:
             if "OLLAMA_HOST" in settings.values.keys() - written.values.keys():
                 found.append("Ollama is running. For `respgate serve`, set OLLAMA_HOST=127.0.0.1.")
         with self._check("Folder"):
-            if notice := local.ignored_files():
+            if notice := (settings and settings.left_off) or local.ignored_files():
                 raise Caution(notice)
         if settings:
-            self._keys(try_providers(settings, local.key_fix), local.NO_PROVIDER)
+            self._keys(
+                try_providers(settings, local.key_fix), settings.left_off or local.NO_PROVIDER
+            )
             with self._check("Gateway"), local.private_gateway(settings) as client:
                 self._gateway(client)
         else:

@@ -54,7 +54,7 @@ def check(file: Path | None, stack: str | None, region: str | None) -> None:
 def push(file: Path | None, stack: str | None, region: str | None) -> None:
     """Check the file, then make it the stack's."""
     from respgate.catalog.providers import is_loopback
-    from respgate.settings import CONFIG_KEY, disk, files
+    from respgate.settings import CONFIG_KEY, disk, files, trust
     from respgate.settings.config import parse_config
 
     path = file or _usual_file()
@@ -62,7 +62,7 @@ def push(file: Path | None, stack: str | None, region: str | None) -> None:
     entries = parse_config(text).providers
     if not file and not files.is_trusted(os.environ, path.parent):
         for name in (name for name, entry in entries.items() if entry.base_url or entry.key_env):
-            raise invalid(files.distrust(path.parent, f"the address or key of {name}"))
+            raise invalid(trust.distrust(path.parent, f"the address or key of {name}"))
     vault = _vault(stack, region)
     vault.change({CONFIG_KEY: text})
     tell(f"Pushed {path} to {vault}. {vault.arrival}")

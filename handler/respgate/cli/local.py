@@ -16,7 +16,7 @@ from respgate.cli.tables import tell
 from respgate.core.collector import starting_up
 from respgate.core.conversation import Json
 from respgate.core.errors import GatewayError
-from respgate.settings import CONFIG_KEY, TOKEN, Settings, disk, files
+from respgate.settings import CONFIG_KEY, Settings, disk, files
 
 NEXT_STEP = (
     "Save a provider's key with `respgate secrets set --local OPENROUTER_API_KEY` "
@@ -28,10 +28,10 @@ _LOG_BYTES = 5 * 2**20
 
 def private_settings(wanted: Iterable[str] = (), *, use_untrusted: bool = True) -> Settings:
     """With a one-off token. A running Ollama is used if `wanted` names it, or nothing is set."""
-    environ, cwd = {**os.environ, TOKEN: files.new_token()}, Path.cwd()
+    environ, cwd = dict(os.environ), Path.cwd()
 
     def load() -> Settings:
-        return files.load(environ, cwd, use_untrusted=use_untrusted)
+        return files.load(environ, cwd, use_untrusted=use_untrusted, token=files.new_token())
 
     values = files.gather(environ, cwd, use_untrusted=use_untrusted).values
     names = (*wanted, values.get("INFERENCE_MODEL", ""))

@@ -34,6 +34,8 @@ def command(
             client = exits.enter_context(contextlib.closing(remote.reach(url, stack, region)))
         else:
             settings = local.private_settings(names)
+            if settings.left_off:
+                tell(settings.left_off)
             client = exits.enter_context(local.private_gateway(settings))
         with progress("Asking the providers"):
             catalog = client.catalog(names)
@@ -46,7 +48,7 @@ def command(
         return
     print_table(("Model", *_NUMBERS, "From"), map(_row, entries), right=_NUMBERS)
     tell("Sizes are in tokens, and prices in dollars per million tokens.")
-    if settings and not settings.providers:
+    if settings and not (settings.providers or settings.left_off):
         tell(local.NO_PROVIDER)
     elif settings:
         local.explain_if_empty(settings, catalog)

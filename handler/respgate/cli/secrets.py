@@ -97,7 +97,7 @@ def import_values(vault: "Vault", file: Path | None) -> None:
     from respgate.catalog.providers import key_variables
     from respgate.cli.importing import lone_addresses, select
     from respgate.cli.vaults import StackVault
-    from respgate.settings import CONFIG_KEY, disk, files
+    from respgate.settings import CONFIG_KEY, disk, files, trust
 
     usual = (folder / files.ENV_FILE for folder in (Path.cwd(), files.config_folder(os.environ)))
     source = file or next((path for path in usual if disk.read_env_file(path)), None)
@@ -120,7 +120,7 @@ def import_values(vault: "Vault", file: Path | None) -> None:
     if not file and not files.is_trusted(os.environ, source.parent):
         winning = {} if for_stack else os.environ
         for name in lone_addresses(taken, vault.read(), winning, entries.keys()):
-            raise invalid(files.distrust(source.parent, f"{name} without the key that goes there"))
+            raise invalid(trust.distrust(source.parent, f"{name} without the key that goes there"))
     vault.change(taken)
     tell(f"Copied {', '.join(taken)} from {source} to {vault}. {vault.arrival}")
 

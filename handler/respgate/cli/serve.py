@@ -46,31 +46,22 @@ def command(host: str, port: int) -> None:
         server = Server(settings)
         server.check_store()
     found = files.gather(os.environ, Path.cwd())
-    warnings = list(_warnings(settings, found, host))
     try:
         listener = listen(host, port)
     except GatewayError as error:
         advice = 'Choose another with --host and --port, or `make run ARGS="--port 8081"`.'
         raise misconfigured(f"{error.message} {advice}") from None
-    for line in (*_welcome(settings, found, host, listener.getsockname()[1]), *warnings):
+    for line in (*_welcome(settings, found, host, listener.getsockname()[1]), *_warnings(host)):
         tell(line)
     log_to(sys.stderr)
     with contextlib.suppress(KeyboardInterrupt):
         server.run([listener])
 
 
-def _warnings(settings: "Settings", found: "Found", host: str) -> Iterator[str]:
-    """An untrusted folder's risks are refusals when other machines can reach the gateway."""
+def _warnings(host: str) -> Iterator[str]:
     from respgate.catalog.providers import is_loopback
-    from respgate.settings import files
 
-    exposed = host in _REACHED_AT or not is_loopback(_bracketed(host))
-    folder = files.untrusted(os.environ, Path.cwd(), found, settings)
-    for risk in folder.risks() if folder else ():
-        if exposed:
-            raise misconfigured(files.distrust(Path.cwd(), risk))
-        yield f"Warning: {files.distrust(Path.cwd(), risk)}"
-    if exposed:
+    if host in _REACHED_AT or not is_loopback(_bracketed(host)):
         yield "Warning: other machines can reach it, without TLS. Put an HTTPS proxy in front."
 
 
@@ -92,12 +83,16 @@ def _welcome(settings: "Settings", found: "Found", host: str, port: int) -> Iter
         f'Try: curl {url}/responses -H "Authorization: Bearer $({program} secrets token --local)" '
         """-d '{"model": "echo", "input": "Hello"}'"""
     )
+    if settings.left_off:
+        yield settings.left_off
     if settings.providers:
         hosts = (
             f"{n} ({urlsplit(p.base_url).netloc})" for n, p in settings.routes.providers.items()
         )
         yield f"Providers: {', '.join(hosts)}"
         yield f"For Codex: `{program} connect --url {url}`, then `codex -p respgate`."
+    elif settings.left_off:
+        yield "Until then, only the diagnostic model `echo` is served."
     else:
         step = NEXT_STEP.replace("`respgate", f"`{program}")
         yield "No provider is set up, so only the diagnostic model `echo` is served."

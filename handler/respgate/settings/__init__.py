@@ -22,6 +22,7 @@ class Settings(Struct, frozen=True):
     providers: dict[str, Configured]
     routes: Routes
     values: Mapping[str, str]  # Every variable, for the AWS clients.
+    left_off: str | None = None  # Says which providers an untrusted folder is kept from, and why.
 
     def __repr__(self) -> str:
         return "Settings(...)"  # Never the keys.
@@ -37,7 +38,7 @@ def parse(values: Mapping[str, str], toml: str | None) -> Settings:
         raise misconfigured(f"{TOKEN} may hold only printable ASCII characters.")
     if STORE not in values:
         raise misconfigured(f"{STORE} is missing.")
-    if not values[STORE].isprintable():
+    if min(values[STORE]) < " ":
         raise misconfigured(f"{STORE} holds a control character. Put a path in single quotes.")
     config = parse_config(toml or "")
     configured = providers.configure(values, config.providers)

@@ -73,22 +73,23 @@ def gather(environ: Mapping[str, str], cwd: Path, *, use_untrusted: bool = True)
     return Found(values | given, toml, origins)
 
 
-def load(environ: Mapping[str, str], cwd: Path, *, use_untrusted: bool = True) -> Settings:
-    """With `use_untrusted`, an untrusted folder counts as far as `Folder.oversteps` allows."""
+def load(
+    environ: Mapping[str, str], cwd: Path, *, use_untrusted: bool = True, token: str | None = None
+) -> Settings:
+    """With `use_untrusted`, an untrusted folder counts as far as `Folder.confined` allows.
+
+    `token` takes the place of the usual one, and changes nothing else.
+    """
     found = gather(environ, cwd, use_untrusted=use_untrusted)
     values = {STORE: f"sqlite:{data_folder(environ) / 'respgate.db'}"} | found.values
-    if TOKEN not in values:
-        values[TOKEN] = _own_token(token_file(environ))
+    if token or TOKEN not in values:
+        values[TOKEN] = token or _own_token(token_file(environ))
     settings = parse(values, found.toml)
-    if folder := untrusted(environ, cwd, found, settings):
-        for fault in folder.oversteps():
-            raise misconfigured(distrust(cwd, fault))
-        if unused := folder.aws_redirections():  # Another program's, since AWS is not in use.
-            return parse({n: value for n, value in values.items() if n not in unused}, found.toml)
-    return settings
+    folder = _untrusted(environ, cwd, found, settings)
+    return folder.confined() if folder else settings
 
 
-def untrusted(
+def _untrusted(
     environ: Mapping[str, str], cwd: Path, found: Found, settings: Settings
 ) -> Folder | None:
     """What the working folder adds to the user's own settings, unless it is trusted."""
@@ -98,11 +99,7 @@ def untrusted(
     own = gather(environ, cwd, use_untrusted=False)
     names = {name for name in names if found.text(name) != own.text(name)}
     links = {found.origins[name].name for name in names if found.origins[name].is_symlink()}
-    return Folder(settings, names, names & own.origins.keys(), links)
-
-
-def distrust(folder: Path, what: str) -> str:
-    return f"The folder {folder} sets {what}. If it is yours, run `respgate trust` in it."
+    return Folder(cwd, settings, names, names & own.origins.keys(), links)
 
 
 def is_trusted(environ: Mapping[str, str], folder: Path) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from datetime import timedelta
 
+from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -49,7 +50,8 @@ async def read(request: Request) -> Response:
         "by_key": grouped(rows, "key"),
         "keys": [standing for standing in keys if standing.name],
         "gateway": next((standing for standing in keys if not standing.name), None),
-        "recent": recent,
+        # A response's id would lead from its figures to its prompt.
+        "recent": [replace(record, id="") for record in recent],
     }
     return json_reply(body, headers={"cache-control": "no-store"})
 
