@@ -8,16 +8,21 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from respgate.gateway.service import Host
 from tests.fakes import Call, Reply
 
-HOSTS = {"direct": Host(fast_transport=True), "httpx2": Host(fast_transport=False)}
-on_both_transports = pytest.mark.parametrize("host", HOSTS.values(), ids=HOSTS)
+TRANSPORTS = ("direct", "httpx2")
+on_both_transports = pytest.mark.usefixtures("transport")
 
 SCHEMA = {"type": "object", "properties": {"cmd": {"type": "string"}}}
 TOOLS = [{"type": "function", "name": "shell", "parameters": SCHEMA}]
 CALLS = [Call("shell", {"cmd": "rm -r build/tmp"}), Call("shell", {"cmd": "ls"})]
 WORK = Reply("I will tidy up.", "It is safe.", CALLS)
+
+
+def use_transport(monkeypatch, name):
+    """httpx2's is the one that is used behind a proxy. A gateway chooses at its first request."""
+    if name == "httpx2":
+        monkeypatch.setattr("respgate.core.http.client.has_proxy", lambda: True)
 
 
 def limits(**values):

@@ -10,13 +10,14 @@ from respgate.gateway.service import Host
 from tests.fakes import Cut, Garbage, Overflow, Quota, Stall, Status, StreamError
 from tests.faults.parts import (
     CALLS,
-    HOSTS,
     TOOLS,
+    TRANSPORTS,
     WORK,
     limits,
     moved,
     on_both_transports,
     refusing_port,
+    use_transport,
     wait_until,
 )
 from tests.harness.gateway import AS_CODEX, Gateway
@@ -42,9 +43,8 @@ STATUSES = {
 
 
 class Cell:
-    def __init__(self, upstream, gateway, host, records):
-        self.host = host
-        self.upstream, self.fake, self.gateway = upstream, upstream.fake, gateway
+    def __init__(self, upstream, gateway, records):
+        self.fake, self.gateway = upstream.fake, gateway
         self._records = records
         self.fake.script(WORK)
         assert self.outcome() == "completed"
@@ -75,17 +75,20 @@ class Cell:
 
 
 @pytest.fixture(
-    scope="module", params=[(name, host) for name in FORMATS for host in HOSTS], ids="-".join
+    scope="module", params=[(name, way) for name in FORMATS for way in TRANSPORTS], ids="-".join
 )
 def cell(request):
     name, transport = request.param
     records = []
-    host = Host(fast_transport=transport == "direct", on_turn=records.append)
+    host = Host(on_turn=records.append)
     with (
         Upstream(name) as upstream,
         Gateway(upstream, toml=limits(retries=0), host=host) as gateway,
     ):
-        yield Cell(upstream, gateway, host, records)
+        with pytest.MonkeyPatch.context() as patch:
+            use_transport(patch, transport)
+            cell = Cell(upstream, gateway, records)
+        yield cell
 
 
 def test_each_error_status(cell):
@@ -125,23 +128,27 @@ def test_the_output_limit_inside_a_call(cell):
     assert details == {"reason": "max_output_tokens"}
 
 
-def test_a_refused_connection(cell, serve):
+@on_both_transports
+def test_a_refused_connection(each, serve):
     with refusing_port() as port:
-        env = moved(cell.upstream, f"http://127.0.0.1:{port}")
-        gateway = serve(cell.upstream, env=env, toml=limits(retries=0), host=cell.host)
+        env = moved(each, f"http://127.0.0.1:{port}")
+        gateway = serve(each, env=env, toml=limits(retries=0))
         reply = gateway.post(stream=True)
     assert reply.status_code == 502
     assert "could not be reached" in reply.json()["error"]["message"]
 
 
 @on_both_transports
-def test_a_stall(each, serve, host):
-    gateway = serve(each, toml=limits(retries=0, stall_seconds=0.4), host=host)
+def test_a_stall(each, serve):
+    gateway = serve(each, toml=limits(retries=0, stall_seconds=0.4))
     gateway.http.get("/models")
-    places = (None, 0, 2)
+    places = (None, 0, 2, 999)  # The last is after the whole reply, in place of the body's end.
     each.fake.script(*(replace(WORK, fault=Stall(after)) for after in places))
     with ThreadPoolExecutor() as pool:
         replies = list(pool.map(lambda _: gateway.post(stream=True, tools=TOOLS), places))
+    [whole] = [reply for reply in replies if "response.completed" in reply.text]
+    assert len(Stream(whole.text).calls) == len(CALLS)
+    replies.remove(whole)
     for reply in replies:
         assert reply.status_code == 504 or Stream(reply.text).status == "failed"
         assert "sent nothing for 0.4 seconds" in reply.text

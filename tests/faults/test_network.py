@@ -29,50 +29,50 @@ def secure(upstream, stack, tmp_path):
     return chat
 
 
-def test_a_private_ca_is_trusted_once_it_is_named(secure, serve, host, monkeypatch, turn_logs):
-    assert "SSL_CERT_FILE" in serve(secure, host=host).post().json()["error"]["message"]
+def test_a_private_ca_is_trusted_once_it_is_named(secure, serve, monkeypatch, turn_logs):
+    assert "SSL_CERT_FILE" in serve(secure).post().json()["error"]["message"]
     assert turn_logs()[0]["attempts"] == 1
     assert not secure.fake.requests
 
     monkeypatch.setenv("SSL_CERT_FILE", str(secure.tls.ca))
     secure.fake.script("Done.", Reply("One two three.", fault=Cut(3)))
-    gateway = serve(secure, host=host)
+    gateway = serve(secure)
     assert gateway.stream().text == "Done."
     assert "before it was whole" in gateway.stream().error["message"]
 
 
-def test_a_missing_ca_file_is_named(secure, serve, host, monkeypatch, tmp_path):
+def test_a_missing_ca_file_is_named(secure, serve, monkeypatch, tmp_path):
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing"))
-    assert "SSL_CERT_FILE does not" in serve(secure, host=host).post().json()["error"]["message"]
+    assert "SSL_CERT_FILE does not" in serve(secure).post().json()["error"]["message"]
 
 
 @pytest.mark.parametrize("greeting", [http(400), b""])
-def test_https_to_a_plain_port_is_a_clear_error(upstream, serve, host, greeting):
+def test_https_to_a_plain_port_is_a_clear_error(upstream, serve, greeting):
     with Listener(lambda connection: connection.sendall(greeting)) as plain:
         chat = upstream()
         env = moved(chat, f"https://127.0.0.1:{plain.port}")
-        reply = serve(chat, env=env, host=host, toml=limits(retries=0)).post()
+        reply = serve(chat, env=env, toml=limits(retries=0)).post()
     assert re.match(r"The provider \w+ could not be reached", reply.json()["error"]["message"])
 
 
-def test_the_proxy_variables_are_followed(secure, serve, stack, host, monkeypatch):
+def test_the_proxy_variables_are_followed(secure, serve, stack, monkeypatch):
     proxy = stack.enter_context(Proxy(secure.tls.port))
     monkeypatch.setenv("SSL_CERT_FILE", str(secure.tls.ca))
     monkeypatch.setenv("HTTPS_PROXY", proxy.url)
-    assert serve(secure, host=host).stream().status == "completed"
+    assert serve(secure).stream().status == "completed"
     assert proxy.asked
     assert secure.fake.key.encode() not in b"".join(proxy.asked)
 
     proxy.asked.clear()
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    assert serve(secure, host=host).stream().status == "completed"
+    assert serve(secure).stream().status == "completed"
     assert not proxy.asked
 
 
-def test_a_proxy_at_fault_is_named(secure, serve, stack, host, monkeypatch):
+def test_a_proxy_at_fault_is_named(secure, serve, stack, monkeypatch):
     proxy = stack.enter_context(Proxy(port=None))
     for url in (proxy.url, f"ftp://user:hunter2@127.0.0.1:{proxy.port}"):
-        gateway = serve(secure, host=host, toml=limits(retries=0))
+        gateway = serve(secure, toml=limits(retries=0))
         with monkeypatch.context() as patch:
             patch.setenv("HTTPS_PROXY", url)
             message = gateway.post().json()["error"]["message"]
@@ -80,26 +80,26 @@ def test_a_proxy_at_fault_is_named(secure, serve, stack, host, monkeypatch):
         assert "hunter2" not in message
 
 
-def test_connections_are_reused_and_a_closed_one_is_replaced(upstream, serve, host):
+def test_connections_are_reused_and_a_closed_one_is_replaced(upstream, serve):
     chat = upstream()
     chat.fake.script("One.", Status(400), "Three.")
-    gateway = serve(chat, host=host)
+    gateway = serve(chat)
     assert [gateway.post().status_code for _ in range(3)] == [200, 400, 200]
     assert chat.fake.connections == 1
     chat.fake.drop_connections()
     assert gateway.post().status_code == 200
 
 
-def test_a_pooled_connection_that_is_found_dead_only_in_use_is_retried(serve, host):
+def test_a_pooled_connection_that_is_found_dead_only_in_use_is_retried(serve):
     with Canned(lambda turn: None if turn else http(200, WHOLE), keep_alive=True) as server:
-        gateway = serve(server, host=host)
+        gateway = serve(server)
         assert [gateway.stream().text for _ in range(2)] == ["Whole."] * 2
     assert len(server.posts) == 3
 
 
-def test_bytes_that_came_before_a_break_are_read_however_late(host):
+def test_bytes_that_came_before_a_break_are_read_however_late():
     async def read(url):
-        client, got = Upstream(fast_transport=host.fast_transport), b""
+        client, got = Upstream(), b""
         provider = Provider(name="p", dialect="chat", format="chat", base_url=url)
         with pytest.raises(GatewayError, match="broke"):
             async with client.open(provider, "chat", HttpRequest(url, {})) as response:
@@ -113,7 +113,7 @@ def test_bytes_that_came_before_a_break_are_read_however_late(host):
         assert asyncio.run(read(server.url)) == WHOLE
 
 
-def test_a_reset_is_a_failure_of_the_provider(serve, host):
+def test_a_reset_is_a_failure_of_the_provider(serve):
     def reset(connection):
         read_request(connection)
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
@@ -121,7 +121,7 @@ def test_a_reset_is_a_failure_of_the_provider(serve, host):
 
     with Listener(reset) as server:
         env = {"INFERENCE_BASE_URL": server.url, "INFERENCE_MODEL": "m"}
-        assert serve(env=env, host=host, toml=limits(retries=0)).post(model="m").status_code == 502
+        assert serve(env=env, toml=limits(retries=0)).post(model="m").status_code == 502
 
 
 ODD = {
@@ -143,10 +143,10 @@ ODD = {
 }
 
 
-def test_odd_replies(serve, host):
+def test_odd_replies(serve):
     answers = (answer for answer, _, _ in ODD.values())
     with Canned(lambda _: next(answers).replace(b"\r\n", b"\r\nconnection: close\r\n", 1)) as odd:
-        gateway = serve(odd, host=host, toml=limits(retries=0))
+        gateway = serve(odd, toml=limits(retries=0))
         for name, (_, status, words) in ODD.items():
             reply = gateway.post()
             assert (name, reply.status_code, words in reply.text) == (name, status, True), (
@@ -155,22 +155,22 @@ def test_odd_replies(serve, host):
 
 
 @pytest.mark.parametrize("status", [302, 307])
-def test_a_redirect_is_not_followed(upstream, serve, host, status):
+def test_a_redirect_is_not_followed(upstream, serve, status):
     other = upstream()
     with Canned(lambda _: http(status, location=f"{other.fake.url}/chat/completions")) as server:
-        reply = serve(server, env={"INFERENCE_API_KEY": other.fake.key}, host=host).post()
+        reply = serve(server, env={"INFERENCE_API_KEY": other.fake.key}).post()
     assert "redirect" in reply.json()["error"]["message"]
     assert (len(server.posts), other.fake.connections) == (1, 0)
 
 
 @pytest.mark.parametrize("size", [1, 2, 5])
-def test_a_ring_of_gateways_is_caught(serve, host, turn_logs, monkeypatch, size):
+def test_a_ring_of_gateways_is_caught(serve, turn_logs, monkeypatch, size):
     listeners = [listen("127.0.0.1", 0) for _ in range(size)]
     urls = [f"http://127.0.0.1:{listener.getsockname()[1]}/v1" for listener in listeners]
     monkeypatch.setattr("respgate.cli.server.listen", lambda *_: listeners.pop(0))
     env = {"OPENAI_API_KEY": "k" * 40, "GATEWAY_AUTH_TOKEN": "k" * 40}
     ring = [
-        serve(env=env | {"OPENAI_BASE_URL": url}, toml='aliases.m = "openai/m"', host=host)
+        serve(env=env | {"OPENAI_BASE_URL": url}, toml='aliases.m = "openai/m"')
         for url in [*urls[1:], urls[0]]
     ]
     reply = ring[0].post(model="m")
@@ -179,8 +179,8 @@ def test_a_ring_of_gateways_is_caught(serve, host, turn_logs, monkeypatch, size)
     assert len(turn_logs()) == min(size, 3)
 
 
-def test_one_gateway_may_stand_behind_another(upstream, serve, host):
+def test_one_gateway_may_stand_behind_another(upstream, serve):
     chat = upstream()
-    inner = serve(chat, host=host)
-    outer = serve(env={"OPENAI_BASE_URL": inner.url, "OPENAI_API_KEY": inner.token}, host=host)
+    inner = serve(chat)
+    outer = serve(env={"OPENAI_BASE_URL": inner.url, "OPENAI_API_KEY": inner.token})
     assert outer.stream(model=f"openai/{chat.model}").status == "completed"

@@ -42,12 +42,10 @@ def test_an_error_after_a_heartbeat_is_a_failed_response(upstream, serve, monkey
 @on_both_transports
 @pytest.mark.parametrize("stream", [True, False])
 @pytest.mark.parametrize("after", [None, 3])
-def test_a_client_that_leaves_cancels_a_silent_upstream(
-    upstream, serve, turn_logs, host, stream, after
-):
+def test_a_client_that_leaves_cancels_a_silent_upstream(upstream, serve, turn_logs, stream, after):
     chat = upstream()
     chat.fake.script(Reply("One two three.", fault=Stall(after)))
-    with send_raw(serve(chat, host=host), stream=stream):
+    with send_raw(serve(chat), stream=stream):
         wait_until(lambda: chat.fake.requests)
     wait_until(lambda: chat.fake.disconnects)
     (log,) = wait_until(turn_logs)
@@ -56,7 +54,7 @@ def test_a_client_that_leaves_cancels_a_silent_upstream(
 
 
 @on_both_transports
-def test_a_client_that_stops_reading_is_let_go_and_no_model_is_blamed(serve, turn_logs, host):
+def test_a_client_that_stops_reading_is_let_go_and_no_model_is_blamed(serve, turn_logs):
     event = b'data: {"choices":[{"delta":{"content":"%b"}}]}\n\n' % (b"x" * 100_000)
     ended = []
 
@@ -75,7 +73,7 @@ def test_a_client_that_stops_reading_is_let_go_and_no_model_is_blamed(serve, tur
     with Listener(flood) as server:
         env = {"INFERENCE_BASE_URL": server.url, "INFERENCE_MODEL": "m"}
         toml = limits(stall_seconds=1, heartbeat_seconds=0.1) + '[aliases]\nbest = ["m", "echo"]'
-        gateway = serve(env=env, toml=toml, host=host)
+        gateway = serve(env=env, toml=toml)
         with send_raw(gateway, model="best"):
             (log,) = wait_until(turn_logs)
             assert (log["outcome"], log["attempts"]) == ("abandoned", 1)

@@ -58,6 +58,8 @@ class Exchange:
                 finally:
                     silence.stop()
         except TimeoutError:
+            if await self._was_whole(decoder):
+                return
             message = f"{self.model.id} sent nothing for {stall_seconds:g} seconds."
             raise GatewayError(Kind.TIMEOUT, message) from None
         except GatewayError as error:
@@ -90,6 +92,16 @@ class Exchange:
         if re.match(rb'\s*\{\s*"error"', opening):  # Some servers refuse with a plain 200.
             raise refusals.from_response(None, response.headers, opening)
         raise GatewayError(Kind.UPSTREAM, f"{WHO} ended its reply before it was whole.")
+
+    async def _was_whole(self, decoder: Decoder) -> bool:
+        """After a stall. Some servers send all of the reply, but never end its body."""
+        try:
+            rest = list(decoder.end())
+        except (GatewayError, ValueError, RecursionError):
+            return False
+        if rest and type(rest[-1]) is Finish:
+            await self._pass_on(iter(rest))
+        return self._finished
 
     async def _pass_on(self, decoded: Iterator[Event]) -> None:
         """What was decoded before a failure still goes out."""

@@ -29,7 +29,6 @@ class Host(Struct, frozen=True):
     """What differs between a laptop and Lambda."""
 
     request_limit: int | None = None  # Bytes past which the platform refuses a request.
-    fast_transport: bool = True  # Otherwise httpx2's own is used, as it is behind a proxy.
     on_turn: Callable[[TurnRecord], None] | None = None
     store_env: Mapping[str, str] | None = None  # The store's AWS variables, if not the settings.
 

@@ -14,7 +14,7 @@ __all__ = ["Gateway", "Host"]
 class Gateway:
     def __init__(self, settings: Callable[[], Awaitable[Settings]], host: Host) -> None:
         """`settings` is asked on every request, and gives the same object until they change."""
-        self.upstream = Upstream(fast_transport=host.fast_transport)
+        self.upstream = Upstream()
         self._settings = settings
         self._host = host
         self._runtime: Runtime | None = None

@@ -35,9 +35,9 @@ _ADVICE = {
 
 
 class Upstream:
-    def __init__(self, *, fast_transport: bool = True) -> None:
+    def __init__(self) -> None:
         self.id = secrets.token_hex(6)
-        self._client = Client(CONNECT_SECONDS, direct=fast_transport)
+        self._client = Client(CONNECT_SECONDS)
         self._signers: dict[str, Signer] = {}
         self._env: Mapping[str, str] = {}
 

@@ -21,12 +21,9 @@ Send = Callable[[httpx2.Request], Awaitable[httpx2.Response]]
 class Client:
     """It never follows a redirect, so a key cannot be led to another host."""
 
-    def __init__(
-        self, connect_seconds: float, *, ca_file: str | None = None, direct: bool = True
-    ) -> None:
+    def __init__(self, connect_seconds: float, *, ca_file: str | None = None) -> None:
         self._connect_seconds = connect_seconds
         self._ca_file = ca_file
-        self._direct = direct
         self._pool: httpx2.AsyncClient | httpx2.AsyncBaseTransport | None = None
         self._send: Send | None = None
 
@@ -42,7 +39,7 @@ class Client:
 
     def _open(self) -> Send:
         tls = functools.partial(_tls, self._ca_file or os.environ.get("SSL_CERT_FILE"))
-        if self._direct and not urllib.request.getproxies().keys() & {"http", "https", "all"}:
+        if not has_proxy():
             self._pool = DirectTransport(tls, self._connect_seconds, IDLE_SECONDS)
             return self._pool.handle_async_request
         try:
@@ -54,6 +51,10 @@ class Client:
         except (ImportError, ValueError, httpx2.InvalidURL):
             raise misconfigured("A proxy variable must hold an http:// or https:// URL.") from None
         return functools.partial(self._pool.send, stream=True)
+
+
+def has_proxy() -> bool:
+    return bool(urllib.request.getproxies().keys() & {"http", "https", "all"})
 
 
 def request(method: str, url: str, headers: dict[str, str], body: bytes) -> httpx2.Request:
