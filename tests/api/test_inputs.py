@@ -7,6 +7,7 @@ from respgate.responses.compacted import KEPT_CHARACTERS
 from tests.api.samples import (
     BUSY,
     IN_OSLO,
+    PNG,
     WEATHER,
     creator,
     file,
@@ -38,6 +39,12 @@ def test_images_and_files_reach_the_model(each, serve):
         create(input=[user("Read.", PDF)])
         assert fake.requests[-1].files == 1
     assert not fake.refusals
+
+
+@pytest.mark.parametrize("label", ["image/jpg", "image/jpeg", "application/octet-stream"])
+def test_an_image_goes_under_its_true_type(chat, gateway, label):
+    creator(gateway)(input=[user("See.", image(PNG.replace("image/png", label)))])
+    assert PNG.encode() in chat.fake.requests[-1].raw
 
 
 def test_an_address_is_passed_on_or_refused(each, serve):

@@ -162,6 +162,7 @@ def test_unknown_fields_are_tolerated(chat, gateway):
         user({"type": "input_text", "text": "Hi", **new}) | new,
         {"type": "shell_call_output", "call_id": "c", "output": [{"stdout": "", "stderr": ""}]},
         {"type": "hologram", **new},
+        {"type": ""},
     ]
     create = creator(gateway, tools=[WEATHER | new], include=["novelty"], extra_body=new)
     options = {"reasoning": {"effort": "vast", "summary": "x", **new}, "text": {"verbosity": "x"}}

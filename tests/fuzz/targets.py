@@ -17,7 +17,7 @@ from respgate.core.errors import GatewayError, Kind
 from respgate.core.fit import fit
 from respgate.core.usage import Usage
 from respgate.providers import adapter_for
-from respgate.responses import carrier, ids, patch, request
+from respgate.responses import carrier, ids, patch, request, stored
 from respgate.responses.emitter import Emitter
 from respgate.responses.envelope import envelope
 from respgate.responses.tools import toolset
@@ -60,12 +60,16 @@ class Route:
         self.output = self.stream(b"".join(self.replies[1]), size=99_999).items
 
     def encode(self, body):
-        params = request.parse(body if isinstance(body, bytes) else dump(body))
+        body = body if isinstance(body, bytes) else dump(body)
+        params = request.parse(body)
         msgspec.json.encode(envelope(params, RESPONSE_ID, 0))
         sent = params.input or []
         items = [request.Item(role="user", content=sent)] if isinstance(sent, str) else sent
         fitted = fit(translate(params, items, set()).request, self.model, set())
         tokens.estimate(fitted)
+        kept = msgspec.json.encode(stored.completed(stored.raw_input(body), RESPONSE_ID))
+        stored.by_id(kept)
+        translate(params, stored.ITEMS.decode(kept), set())
         call = self.adapter.encode(fitted, self.model, set())
         msgspec.json.encode(call.body)
         return fitted, call

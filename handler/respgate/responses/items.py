@@ -37,6 +37,7 @@ _OUTPUT: "msgspec.json.Decoder[_Output]" = msgspec.json.Decoder(_Output)
 _WORTH_KEEPING_RAW = 256  # Bytes.
 _SURELY_NOT_BLANK = re.compile(rb'"(?:[ \x80-\xff]|\\[nrt"]){0,32}[!#-\[\]-~]')  # A JSON string.
 _REMINDER = Text("Your last reply was empty. Go on with the work, or give your final answer.")
+_IMAGE_OPENINGS = {"iVBO": "png", "/9j/": "jpeg", "R0lG": "gif", "UklG": "webp"}  # In base64.
 _CIPHERTEXT = re.compile(r"gAAAA[\w=-]{40,}")
 
 
@@ -184,7 +185,7 @@ class _Reader:
                 self._notices.add("an unreadable image in a tool result was replaced by a note")
                 return Text("[The tool returned an image that cannot be read.]")
             case "input_image":
-                return Image(_address(part.image_url, f"{param}.image_url"), part.detail)
+                return Image(_labelled(_address(part.image_url, f"{param}.image_url")), part.detail)
             case "input_file":
                 return _file(part, param)
             case "refusal":
@@ -210,6 +211,15 @@ def _file(part: ContentPart, param: str) -> File:
     if not data.startswith("data:"):
         data = f"data:{mimetypes.guess_type(name)[0] or 'text/plain'};base64,{data}"
     return File(_address(data, f"{param}.file_data"), name)
+
+
+def _labelled(url: str) -> str:
+    """OpenAI takes an image under a wrong type, such as image/jpg, so programs send them so."""
+    start = inline(url[:300])
+    kind = start and _IMAGE_OPENINGS.get(start.base64[:4])
+    if start and kind and start.media_type != f"image/{kind}":
+        return f"data:image/{kind};base64,{url.partition(',')[2]}"
+    return url
 
 
 def _is_address(url: str | None) -> bool:

@@ -78,7 +78,7 @@ def page(items: dict[str, Raw], query: Mapping[str, str]) -> Json:
 
 
 def _completed(item: Json, response_id: str, index: int) -> Json:
-    kind = item.get("type") or "message"
+    kind = "message" if item.get("type") is None else item["type"]
     item = _with_defaults(item, _DEFAULTS.get(kind, {})) | {"type": kind}
     item["id"] = item.get("id") or ids.item_id(response_id, kind, index, is_input=True)
     if kind == "message":
