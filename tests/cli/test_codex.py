@@ -301,3 +301,8 @@ def test_another_programs_env_file_is_passed_over_quietly(user, provider):
 def test_the_model_is_found_in_every_spelling(line, model, rest):
     found = split(line.split())
     assert (found.model, found.rest) == (model, rest.split())
+
+
+def test_an_options_value_is_not_a_subcommand():
+    assert split(["-C", "plugin"]).needs_model
+    assert not split(["-C", ".", "login", "status"]).needs_model

@@ -145,3 +145,8 @@ def test_a_mistake_writes_nothing(user, gateway, provider, serve):
     assert "left alone" in fails("-m", gateway.model, "--home", str(user.codex_home))
     assert [path.name for path in user.codex_home.iterdir()] == ["config.toml"]
     assert (user.codex_home / "config.toml").read_text() == OFFLINE
+
+
+def test_a_damaged_profile_is_named(user, gateway):
+    (user.codex_home / "respgate.config.toml").write_text('model_providers = "respgate"')
+    assert "only tables" in connect(user, gateway, "-m", gateway.model, code=1).output

@@ -11,6 +11,7 @@ from respgate.cli import probes, provider_probes
 from respgate.gateway import exchange
 from tests.fakes import Call, Reply
 from tests.harness.gateway import TOKEN
+from tests.spend.books import Books
 
 
 @pytest.fixture
@@ -177,3 +178,11 @@ def test_models_shows_each_figure_and_its_source(user, upstream):
 def test_models_of_another_gateway(user, upstream, serve):
     gateway = serve(upstream("vllm", models=["far"]))
     assert "vllm/far" in user.run("models", "--url", gateway.url, input=TOKEN).stdout
+
+
+def test_a_key_that_is_limited_to_some_models_is_no_failure(user, upstream, serve, no_waiting):
+    books = Books(f"sqlite:{user.folder}/store.db")
+    gateway = serve(upstream("messages"), env=books.env)
+    key = books.add_key("ci", models=["anthropic/*"])
+    found = results(user.run("doctor", "--url", gateway.url, input=key).stdout)
+    assert "may not use echo" in found["Streaming"][1]

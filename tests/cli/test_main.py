@@ -120,3 +120,15 @@ def test_a_config_folder_that_cannot_be_made_is_a_sentence(user, words):
     (user.folder / "file").touch()
     user.env["RESPGATE_HOME"] = str(user.folder / "file")
     assert "cannot be written" in user.fails(*words)
+
+
+@pytest.mark.parametrize("value", ["", " ", "a\udcff"])
+@pytest.mark.parametrize(
+    "line", ["secrets rotate --stack", "doctor --url", "models --region", "connect -m"]
+)
+def test_an_unset_shell_variable_selects_nothing(user, line, value):
+    assert "it is empty" in user.run(*line.split(), value, code=2).output
+
+
+def test_a_host_that_cannot_be_encoded_is_a_sentence(user):
+    assert "Cannot listen" in user.fails("serve", "--host", "é" * 70)

@@ -1,5 +1,6 @@
 """`respgate secrets` and `respgate config`, on moto and on this machine."""
 
+import os
 import stat
 
 import pytest
@@ -108,6 +109,7 @@ def test_import_passes_over_an_env_file_with_no_value(user, aws):
         (("set", "GATEWAY_AUTH_TOKEN"), "short", "at least 32"),
         (("remove", "GATEWAY_AUTH_TOKEN"), "", "at least 32"),
         (("set", "OPENAI_API_KEY"), "“sk-pasted”", "Paste it again"),
+        (("set", "OPENAI_API_KEY"), "OPENAI_API_KEY=k", "only the value"),
         (("set", "OPENAI_API_KEY"), "", "standard input"),
         (("set", "OLLAMA_HOST"), "localhost", "cannot reach this machine"),
         (("set", "AWS_SECRET_ACCESS_KEY"), "k", "own AWS role"),
@@ -206,3 +208,12 @@ def test_config_check_on_this_machine(user):
     assert "limits.daily_uds. Did you mean daily_usd?" in user.fails("config", "check")
     (user.folder / "respgate.toml").write_text("[limits]\ndaily_usd = 5\n")
     assert "is valid" in user.run("config", "check").output
+
+
+def test_import_reads_a_pipe(user, stack):
+    reader, writer = os.pipe()
+    stack.callback(os.close, reader)
+    os.write(writer, b"XAI_API_KEY=x\n")
+    os.close(writer)
+    user.run("secrets", "import", "--local", f"/dev/fd/{reader}")
+    assert disk.read_env_file(user.config / ".env") == {"XAI_API_KEY": "x"}

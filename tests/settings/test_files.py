@@ -72,6 +72,8 @@ def test_a_path_may_hold_any_space(laptop):
         (b'RESPGATE_STORE="sqlite:C:\\temp\\new.db"', "single quotes"),
         (b"OPENAI_API_KEY=k\nOPENAI_BASE_URL=https://me:sk-private@host", "OPENAI_BASE_URL must"),
         (b"RESPGATE_BEDROCK=true\nAWS_REGION=s3-us-west", "needs a region"),
+        (b"RESPGATE_BEDROCK=1", "true or false"),
+        (b"XAI_API_KEY=k\nINFERENCE_MODEL=grok", "its name is xai/MODEL"),
         (b"INFERENCE_MODEL=anthropic/claude", "set ANTHROPIC_API_KEY"),
     ],
 )

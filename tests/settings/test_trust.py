@@ -186,3 +186,11 @@ def test_another_programs_aws_settings_are_left_out(laptop):
     settings = laptop.load()
     assert list(settings.providers) == ["openai"]
     assert not foreign.keys() & settings.values.keys()
+
+
+@pytest.mark.parametrize("lock", [{"GATEWAY_AUTH_TOKEN": "t"}, {"RESPGATE_STORE": "sqlite:x.db"}])
+def test_a_key_that_the_folder_holds_too_stays_on(laptop, lock):
+    laptop.environ |= KEY
+    laptop.write(laptop.home, DEFAULT)
+    laptop.write(laptop.folder, KEY | DEFAULT | lock)
+    assert list(laptop.load().providers) == ["inference", "openai"]

@@ -26,10 +26,9 @@ class Catalog:
         self.metadata = metadata
         self._config = config
         self._described: dict[tuple[str, str], tuple[Json | None, Described]] = {}
-        self._learned: dict[tuple[str, str], Json] = {}
 
     def describe(self, target: Target, lessons: Json | None = None) -> Described:
-        """From the metadata at hand. `lessons` are corrections that are still being tried."""
+        """From the metadata at hand. `lessons` are corrections drawn from a refusal."""
         provider, name = target.provider, target.name
         if provider.format == "echo":
             return Described(Model(provider, name, "echo", Facts()), Price(0, 0), {})
@@ -38,19 +37,12 @@ class Catalog:
         known = self._described.get(key)
         if known and known[0] is said and not lessons and _price_stands(known[1]):
             return known[1]
-        learned = self._learned.get(key, {}) | (lessons or {})
-        described = describe(provider, name, self._config, said or {}, learned)
+        described = describe(provider, name, self._config, said or {}, lessons or {})
         if not lessons:
             if len(self._described) >= _REMEMBERED:
                 self._described.clear()
             self._described[key] = (said, described)
         return described
-
-    def learn(self, target: Target, lessons: Json) -> None:
-        """Keeps corrections that made a refused request pass, for the life of the process."""
-        key = (target.provider.name, target.name)
-        self._learned[key] = self._learned.get(key, {}) | lessons
-        self._described.pop(key, None)
 
     async def offered(self, also: Iterable[str] = ()) -> dict[str, list[Described]]:
         """What a picker should show, best first: each name, with the models behind it."""

@@ -30,6 +30,8 @@ class Configured(Struct, frozen=True):
 def configure(
     values: Mapping[str, str], entries: Mapping[str, ProviderEntry]
 ) -> dict[str, Configured]:
+    if values.get("RESPGATE_BEDROCK", "false").lower() not in ("true", "false"):
+        raise misconfigured("RESPGATE_BEDROCK must be true or false.")
     wanted = {name: ProviderEntry() for name, p in presets().items() if _is_on(name, p, values)}
     providers = {name: _configure(name, e, values) for name, e in {**wanted, **entries}.items()}
     if "INFERENCE_API_KEY" in values or "INFERENCE_BASE_URL" in values:

@@ -40,6 +40,7 @@ class Routes:
                 "INFERENCE_MODEL is set, but INFERENCE_API_KEY is missing. "
                 + (f"To reach that provider directly, set {setting}. " if setting else "")
                 + "For a server that needs no key, set INFERENCE_BASE_URL."
+                + "".join(f" At {p}, its name is {p}/MODEL." for p in list(providers)[:1])
             )
 
     def resolve(self, name: str | None) -> tuple[Target, ...]:

@@ -1,5 +1,6 @@
 """What the commands ask the user."""
 
+import re
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -24,7 +25,11 @@ def ask_secrets(names: Sequence[str], place: object) -> dict[str, str]:
             f"Expected one line on standard input for each of: {', '.join(names)}. "
             "In a terminal, you are asked instead."
         )
-    return dict(zip(names, values, strict=True))
+    given = dict(zip(names, values, strict=True))
+    for name, value in given.items():
+        if re.match(rf"(export\s+)?{name}\s*=", value):
+            raise invalid(f"Give only the value of {name}, without `{name}=` before it.")
+    return given
 
 
 def usual_model(catalog: Json, earlier: Iterable[str]) -> str | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from respgate.catalog.routing import ECHO
 from respgate.cli import local, probes, remote
 from respgate.cli.client import Client
 from respgate.cli.provider_probes import Caution, try_providers
@@ -93,10 +94,14 @@ class Checkup:
             catalog = client.catalog()
             found.append(probes.catalog(catalog))
         if catalog:
-            with self._check("Streaming") as found, progress("Streaming from echo"):
-                found.append(probes.streaming(client, buffered=buffered))
-            with self._check("Store") as found, progress("Storing a response"):
-                found.append(probes.store(client))
+            if any(entry["id"] == ECHO for entry in catalog["data"]):
+                with self._check("Streaming") as found, progress("Streaming from echo"):
+                    found.append(probes.streaming(client, buffered=buffered))
+                with self._check("Store") as found, progress("Storing a response"):
+                    found.append(probes.store(client))
+            else:
+                untried = "Not checked, nor the store, since this key may not use echo."
+                self._show("note", "Streaming", untried)
             for model in self._live:
                 with self._check("Live") as found, progress(f"Waiting for {model}"):
                     found.append(probes.round_trip(client, model))

@@ -2,8 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 _OPTIONS = {"-m": "--model", "-p": "--profile", "-c": "--config"}
+# Codex's other options that take a value, which is not a subcommand whatever it says.
+_WITH_VALUE = {
+    *("-C", "--cd", "--add-dir", "-s", "--sandbox", "-a", "--ask-for-approval", "-i", "--image"),
+    *("--enable", "--disable"),
+}
 _WITHOUT_MODEL = {
     *("login", "logout", "mcp", "plugin", "features", "completion", "update", "help"),
     *("apply", "cloud", "migrate-rollouts", "migrate-nfs-db", "archive", "unarchive", "delete"),
@@ -21,7 +27,9 @@ class Arguments:
 
     @property
     def subcommand(self) -> str | None:
-        return next((word for word in self._own if not word.startswith("-")), None)
+        pairs = pairwise(["", *self._own])
+        plain = (word for before, word in pairs if before not in _WITH_VALUE)
+        return next((word for word in plain if not word.startswith("-")), None)
 
     @property
     def needs_model(self) -> bool:

@@ -5,13 +5,15 @@ from pathlib import Path
 
 import click
 
-from respgate.cli.stack import stack_options
+from respgate.cli.stack import filled, stack_options
 
 
 @click.command()
-@click.option("--url", metavar="URL", help="The address of any respgate gateway.")
+@click.option("--url", metavar="URL", type=filled, help="The address of any respgate gateway.")
 @stack_options
-@click.option("-m", "--model", metavar="MODEL", help="The model that Codex starts with.")
+@click.option(
+    "-m", "--model", metavar="MODEL", type=filled, help="The model that Codex starts with."
+)
 @click.option(
     "--home",
     metavar="FOLDER",

@@ -2,15 +2,16 @@
 
 import click
 
-from respgate.cli.stack import refuse_both, stack_options
+from respgate.cli.stack import filled, refuse_both, stack_options
 
 
 @click.command()
-@click.option("--url", metavar="URL", help="Check the gateway at this address.")
+@click.option("--url", metavar="URL", type=filled, help="Check the gateway at this address.")
 @stack_options
 @click.option(
     "--live",
     metavar="MODEL",
+    type=filled,
     multiple=True,
     help="Also run a tool call with reasoning on this model: two small paid requests.",
 )

@@ -66,7 +66,13 @@ def merged(ours: list[Json], bundled: list[Json]) -> list[Json]:
 
 
 def _open(path: Path) -> tomlkit.TOMLDocument:
-    return codex.read_document(path) if path.exists() else tomlkit.parse(_HEADING)
+    document = codex.read_document(path) if path.exists() else tomlkit.parse(_HEADING)
+    tables = document.get("model_providers", {})
+    if not (isinstance(tables, dict) and all(isinstance(t, dict) for t in tables.values())):
+        raise invalid(
+            f"{path}: model_providers must hold only tables. Correct it, or delete the file."
+        )
+    return document
 
 
 def _choose(

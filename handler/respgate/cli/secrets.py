@@ -111,7 +111,7 @@ def import_values(vault: "Vault", file: Path | None) -> None:
     keys = key_variables(entries)
     if beside.is_file():
         keys |= key_variables(_providers(disk.read_text(beside)))
-    written = disk.read_env_file(source)
+    written = disk.parse_env(disk.read_text(source), source)  # FILE may be a pipe.
     taken, left = select(written, keys, for_stack=for_stack)
     for name, reason in left.items():
         tell(f"Left out {name}: {reason}.")

@@ -58,8 +58,8 @@ def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        reason = (error.strerror or str(error)).partition(" (while")[0]
+    except (OSError, TypeError) as error:  # The second is for a name that cannot be encoded.
+        reason = (getattr(error, "strerror", None) or str(error)).partition(" (while")[0]
         raise misconfigured(f"Cannot listen on {host}:{port}: {reason}.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -31,14 +31,19 @@ def decode(data: bytes, source: str) -> str:
 
 
 def read_env_file(path: Path) -> dict[str, str]:
+    return parse_env(_read_if_present(path), path)
+
+
+def parse_env(text: str, path: Path) -> dict[str, str]:
     """`${NAME}` is not expanded: it would let a file copy a key that it does not hold."""
-    values = {line.key: (line.value or "").strip() for line in _bindings(path) if line.key}
+    values = {line.key: (line.value or "").strip() for line in _bindings(text, path) if line.key}
     return {name: value for name, value in values.items() if value}
 
 
 def write_env_file(path: Path, changes: Mapping[str, str | None]) -> None:
     """Sets each name, or removes it for None. Every other line stays."""
-    kept = "".join(line.original.string for line in _bindings(path) if line.key not in changes)
+    old = _bindings(_read_if_present(path), path)
+    kept = "".join(line.original.string for line in old if line.key not in changes)
     lines = [kept.rstrip("\n")] if kept.strip() else []
     for name, value in changes.items():
         if value is not None:
@@ -62,8 +67,12 @@ def write_private(path: Path, text: str, *, replace: bool = True) -> None:
         raise misconfigured(f"{path} cannot be written: {error.strerror}.") from None
 
 
-def _bindings(path: Path) -> Iterator[Binding]:
-    for line in parse_stream(io.StringIO(read_text(path) if path.is_file() else "")):
+def _read_if_present(path: Path) -> str:
+    return read_text(path) if path.is_file() else ""
+
+
+def _bindings(text: str, path: Path) -> Iterator[Binding]:
+    for line in parse_stream(io.StringIO(text)):
         if line.error or (line.key and (line.value is None or re.search(r"[^\w.-]", line.key))):
             source = line.original.string
             number = line.original.line + source[: -len(source.lstrip())].count("\n")

@@ -99,7 +99,8 @@ def _untrusted(
     own = gather(environ, cwd, use_untrusted=False)
     names = {name for name in names if found.text(name) != own.text(name)}
     links = {found.origins[name].name for name in names if found.origins[name].is_symlink()}
-    return Folder(cwd, settings, names, names & own.origins.keys(), links)
+    shared = {name for name, _ in read_env_file(cwd / ENV_FILE).items() & found.values.items()}
+    return Folder(cwd, settings, names, names & own.origins.keys(), shared, links)
 
 
 def is_trusted(environ: Mapping[str, str], folder: Path) -> bool:

@@ -26,6 +26,7 @@ class Folder(Struct, frozen=True):
     settings: Settings
     names: set[str]  # The settings that came from it. CONFIG_KEY stands for its TOML file.
     hiding: set[str]  # Those of them that replace one in the user's config folder.
+    shared: set[str]  # Variables that it sets to the value in use, wherever that came from.
     links: set[str]  # Its files that are symbolic links.
 
     def _oversteps(self) -> Iterator[str]:
@@ -94,6 +95,8 @@ class Folder(Struct, frozen=True):
             sources = set(self._aws_credentials())
         if provider.name in self.settings.config.providers:
             sources.add(CONFIG_KEY)
+        if self._stands_alone() or (self._lock() and entry.key_from in self.shared):
+            sources -= self.shared - {CONFIG_KEY}  # Its author has these already.
         replaced = {entry.key_from, entry.url_from} & self.hiding and not self._stands_alone()
         return bool(sources - {None} - self.names or replaced)
 
