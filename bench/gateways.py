@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 import os
 import signal
 import subprocess
@@ -70,7 +69,6 @@ def litellm(upstream, route=None, model=MODEL):
 @contextlib.contextmanager
 def function(upstream):
     """The built package under a stand-in for Lambda, with moto for the table and the secret."""
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
     with (
         account.deployed(_settings(upstream)) as stack,
         lambda_stand_in.Function(places.PACKAGE, places.PYTHON, stack.env) as started,

@@ -4,7 +4,6 @@ Every answer is checked. Linux only; redis-server and dynalite must be on PATH.
 """
 
 import argparse
-import logging
 import os
 import random
 import sys
@@ -45,7 +44,6 @@ def main():
         parser.error(f"{options.package} is not a built package. Run .ci/build-packages.")
     os.environ.clear()
     os.environ.update(machine.clean_environment())
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
 
     subject = "the Lambda package" if options.on_lambda else "`respgate serve`"
     print(f"CPU time of {subject}, seed {options.seed}.\n")

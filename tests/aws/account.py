@@ -2,11 +2,12 @@
 
 import json
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import botocore.session
 from moto.server import DomainDispatcherApplication, create_backend_app
-from werkzeug.serving import make_server
+from werkzeug.test import Client
 from werkzeug.wrappers import Request, Response
 
 from tests.aws.template import RESOURCES, allowed
@@ -64,17 +65,40 @@ class Account:
         self.secrets.delete_secret(SecretId=self.arn, ForceDeleteWithoutRecovery=True)
 
 
+class _Handler(BaseHTTPRequestHandler):
+    """Keeps connections open, as AWS does and moto's own server does not."""
+
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    wbufsize = -1
+
+    def handle(self):
+        with suppress(ConnectionError):
+            super().handle()
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        reply = Client(self.server.account).post(self.path, headers=self.headers.items(), data=body)
+        self.send_response_only(reply.status_code)
+        self.send_header("Content-Type", reply.content_type)
+        self.send_header("Content-Length", len(reply.data))
+        self.end_headers()
+        self.wfile.write(reply.data)
+
+
 @contextmanager
 def deployed(settings):
     """An account whose secret holds `settings`. Its `env` is the function's environment."""
     account = Account()
-    server = make_server("127.0.0.1", 0, account, threaded=True)
+    server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+    server.account = account
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     try:
-        account.create(f"http://127.0.0.1:{server.port}", settings)
+        account.create(f"http://127.0.0.1:{server.server_port}", settings)
         try:
             yield account
         finally:
             account.delete()
     finally:
         server.shutdown()
+        server.server_close()
