@@ -6,6 +6,7 @@ import time
 from typing import NoReturn, cast
 
 import msgspec
+import uvloop
 from mangum.handlers import HTTPGateway
 from mangum.types import LambdaConfig, LambdaContext
 from starlette.types import ASGIApp, Message, Scope
@@ -20,7 +21,7 @@ _CONFIG = LambdaConfig(api_gateway_base_path="/", text_mime_types=[], exclude_he
 
 
 def serve(api: RuntimeApi, app: ASGIApp) -> NoReturn:
-    with asyncio.Runner() as runner:
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
         loop = runner.get_loop()
         while True:
             invocation = api.next()
