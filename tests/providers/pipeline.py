@@ -63,7 +63,7 @@ class Pipeline:
     def output(self, reply):
         """The items that a client gets for this reply."""
         tools = self._translated.tools
-        emitter = Emitter(envelope(self._params, ids.new_response_id(), 0, tools.echo))
+        emitter = Emitter(envelope(self._params, ids.new_response_id(), 0))
         emitter.expect(tools, (), compacts=False)
         emitter.begin("model", self.model.origin)
         emitter.feed(self.decode([self.wire(reply)]))

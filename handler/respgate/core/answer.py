@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec.structs import replace
 
-from respgate.core import schema
+from respgate.core import folding, schema
 from respgate.core.conversation import (
     Json,
     Notices,
@@ -27,12 +27,6 @@ TOOL = "respgate_final_answer"
 _USE_TOOL = f"Give your final answer only by calling {TOOL}, never as plain text."
 _USE_JSON = "Give your final answer as one JSON object, with no text or code fence around it."
 _FENCE = re.compile(r"```(?:json)?\n(.*)\n```", re.DOTALL)
-
-
-class Restricted(ToolChoice, frozen=True):
-    """A choice among only the tools that are sent. The client has others, and would run them."""
-
-    restricted: bool = True
 
 
 def lower(request: Request, facts: Facts, notices: Notices) -> Request:
@@ -88,12 +82,13 @@ class Referee:
         self._calls: set[int] = set()
         self._spoke = False
         self._dropped_call = False
-        self.is_needed = (
-            self._holds_text or asked.tool_choice != ToolChoice() or not asked.parallel_calls
-        )
+        is_folded = bool(sent.tools) and sent.tools[-1].name == folding.TOOL
+        self._unfolder = folding.Unfolder() if is_folded else None
+        limits_calls = asked.tool_choice != ToolChoice() or not asked.parallel_calls
+        self.is_needed = self._holds_text or limits_calls or is_folded
 
     def filter(self, events: Iterable[Event]) -> Iterator[Event]:
-        for event in events:
+        for event in self._unfolder.filter(events) if self._unfolder else events:
             match event:
                 case TextDelta():
                     yield from self._say(event.text)

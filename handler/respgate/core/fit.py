@@ -2,9 +2,8 @@
 
 from msgspec.structs import replace
 
-from respgate.core import answer, grammar, history, schema
+from respgate.core import answer, folding, grammar, history, schema
 from respgate.core.conversation import EFFORTS, Message, Notices, Request, Text, ToolChoice
-from respgate.core.errors import invalid
 from respgate.core.model import Facts, Model
 
 
@@ -89,11 +88,10 @@ def _fit_schemas(request: Request, facts: Facts, notices: Notices) -> Request:
 
 def _fit_tools(request: Request, facts: Facts, notices: Notices) -> tuple[Request, Text | None]:
     """Also returns the words that ask for a call, where the model cannot be forced."""
+    if facts.max_tools and len(request.tools) > facts.max_tools:
+        notices.add(f"the tools past the model's limit of {facts.max_tools} were offered as one")
+        request = folding.fold(request, facts.max_tools, (answer.TOOL, request.tool_choice.name))
     tools, choice = request.tools, request.tool_choice
-    if facts.max_tools and len(tools) > facts.max_tools:
-        raise invalid(
-            f"This model takes at most {facts.max_tools} tools, not {len(tools)}.", "tools"
-        )
     demand = None
     if not tools:
         choice = ToolChoice()

@@ -27,12 +27,21 @@ _SCHEMA_LIMIT = (
 _TOO_MANY_IMAGES = (
     r"too many images|number of images|image count|at most \d+ image|\d+ images, exceeding"
 )
+_BAD_IMAGE = (
+    r"(could not|unable to) process (input )?image|image dimensions exceed|unsupported image"
+    r"|image (does not match|was specified using|is not valid)|not represent a valid image"
+)
+_TOO_MANY_TOOLS = (
+    r"\btools\W+(array too long|maximum number of items)|maximum tools limit|too many tools"
+    r"|at most \d+ (tools|function declarations)"
+)
 _OUTPUT_LIMIT = (
     r"max_?(completion_|output_?)?tokens.{0,80}(maximum allowed|valid range|less than or equal"
     r"|supports at most)|maximum tokens you requested exceeds"
 )
 _CLAUDE_LARGE_IMAGES = 20  # In one request, if any is over 2,000 pixels on a side.
 _LEAST_LIMIT = 1_000  # A smaller number in a refusal is something else.
+_LEAST_TOOLS = 8  # Likewise.
 _REMEMBERED_THREADS = 1_024
 
 
@@ -143,7 +152,7 @@ def from_refusal(error: GatewayError, request: Request, facts: Facts) -> Json:
     for fact, value, pattern, applies in _RULES:
         if getattr(facts, fact, value) != value and re.search(pattern, text) and applies(request):
             return {fact: value}
-    return _on_effort(text, request, facts) or _on_limit(text, facts)
+    return _on_effort(text, request, facts) or _on_limit(text, facts) or _on_tools(text, request)
 
 
 def _on_images(text: str, request: Request, facts: Facts) -> Json:
@@ -158,7 +167,11 @@ def _on_images(text: str, request: Request, facts: Facts) -> Json:
     if re.search(_TOO_MANY_IMAGES, text):
         most = max((number for number in _numbers(text) if number < sent), default=0)
         return {"max_images": most} if most else {}
-    return {"images": False} if re.search(_BLIND, text) else {}
+    # Whoever has just attached a bad image is told so. Once it is history, nobody can mend it.
+    is_new = any(isinstance(part, Image) for part in request.messages[-1].parts)
+    if re.search(_BLIND, text) or (re.search(_BAD_IMAGE, text) and not is_new):
+        return {"images": False}
+    return {}
 
 
 def _on_effort(text: str, request: Request, facts: Facts) -> Json:
@@ -177,6 +190,13 @@ def _on_limit(text: str, facts: Facts) -> Json:
         return {}
     limit = min((size for size in _numbers(text) if size >= _LEAST_LIMIT), default=None)
     return {"max_output": limit} if limit and limit != facts.max_output else {}
+
+
+def _on_tools(text: str, request: Request) -> Json:
+    if not re.search(_TOO_MANY_TOOLS, text):
+        return {}
+    fewer = (number for number in _numbers(text) if _LEAST_TOOLS <= number < len(request.tools))
+    return {"max_tools": most} if (most := max(fewer, default=0)) else {}
 
 
 def _numbers(text: str) -> list[int]:
