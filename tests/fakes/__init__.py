@@ -11,8 +11,9 @@ Fakes
                             llamacpp, lmstudio. "openai" never shows reasoning, like the service.
     MessagesFake()          Anthropic. From 4.7 on, thinking text is empty unless asked for.
     GeminiFake()
-    BedrockFake()           ConverseStream, and Claude at /anthropic/v1/messages. Takes `key` as a
-                            Bedrock API key, or SigV4 with `access_key`, `secret_key` and `region`.
+    BedrockFake()           ConverseStream, and Claude by InvokeModel or, from 4.7 on, at
+                            /anthropic/v1/messages. Takes `key` as a Bedrock API key, or SigV4
+                            with `access_key`, `secret_key` and `region`.
     ResponsesFake(dialect)  openai, azure, plain (function tools only).
     OllamaFake()            Cuts an oversized prompt silently unless told not to.
 

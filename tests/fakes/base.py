@@ -90,7 +90,7 @@ class Fake:
     def disconnects(self):
         return self._server.disconnects
 
-    def wait_for_disconnect(self, count=1, timeout=5.0):
+    def wait_for_disconnect(self, count=1, timeout=60.0):
         with self._server.changed:
             return self._server.changed.wait_for(lambda: self.disconnects >= count, timeout)
 

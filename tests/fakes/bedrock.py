@@ -1,11 +1,13 @@
-"""Amazon Bedrock: ConverseStream, Claude's Messages route and the control plane's listings."""
+"""Amazon Bedrock: ConverseStream, Claude's two routes and the control plane's listings."""
 
+import base64
+import json
 import re
 from urllib.parse import unquote
 
 from tests.fakes import claude
 from tests.fakes.aws_wire import event_frame, signature_fault
-from tests.fakes.base import Fake, new_id
+from tests.fakes.base import Fake, dump, new_id
 from tests.fakes.converse_rules import ConverseRequest, check_model_id
 from tests.fakes.messages import MessagesFake
 from tests.fakes.rules import need
@@ -23,6 +25,9 @@ ERROR_NAMES = {
     429: "ThrottlingException",
     503: "ServiceUnavailableException",
 }
+INVOKE = re.compile(r"/model/([^/]+)/invoke-with-response-stream")
+# Claude 4.6 and earlier, and profiles by their ARN.
+LEGACY = re.compile(r"^arn:|claude-3|claude-[a-z]+-4(?!-[7-9]\b)")
 STOPS = {"length": "max_tokens", "filter": "content_filtered"}
 
 
@@ -31,15 +36,51 @@ class BedrockMessages(MessagesFake):
     on_bedrock = True
 
     def inspect(self, seen):
-        check_model_id(seen.body["model"])
+        check_model_id(model := seen.body["model"])
+        need(not LEGACY.search(model), "The model doesn't support this API.", 404)
         super().inspect(seen)
+
+    def look_up(self, seen):
+        return self.error(403, "Authorization header is missing")  # It has no other route.
+
+
+class BedrockInvoke(MessagesFake):
+    """Leaves in `seen.body` and `seen.headers` the Messages request that this one stands for."""
+
+    on_bedrock = True
+    content_type = "application/vnd.amazon.eventstream"
+
+    def __init__(self, host):
+        super().__init__()
+        self.signer, self.garbage = host.signer, host.garbage
+        self.error, self.stream_error = host.error, host.stream_error
+
+    def generates(self, seen):
+        return True
+
+    def inspect(self, seen):
+        check_model_id(model := unquote(INVOKE.fullmatch(seen.path)[1]))
+        self.read(seen, model, seen.body)
+
+    def read(self, seen, model, body):
+        version = body.pop("anthropic_version", None)
+        need(version == "bedrock-2023-05-31", "anthropic_version: Field required")
+        for name in ("model", "stream"):
+            need(name not in body, f"{name}: Extra inputs are not permitted")
+        betas = ",".join(body.pop("anthropic_beta", ()))
+        seen.headers |= {"anthropic-version": "2023-06-01", "anthropic-beta": betas}
+        seen.body = body | {"model": model, "stream": True}
+        super().inspect(seen)
+
+    def stream(self, reply, seen):
+        encoded = (base64.b64encode(dump(event)).decode() for event in self.events(reply, seen))
+        return [event_frame("chunk", {"bytes": event, "p": "abcd"}) for event in encoded]
 
 
 class BedrockFake(Fake):
     model = "global.amazon.nova-2-lite-v1:0"
     claude_model = "global.anthropic.claude-sonnet-5-6"
     path = "/model/{model}/converse-stream"
-    messages_path = BedrockMessages.path
     usual_headers = MessagesFake.usual_headers
     content_type = "application/vnd.amazon.eventstream"
     garbage = event_frame("contentBlockDelta", {"delta": {"text": "x"}})[:-4] + b"\0bad"
@@ -54,9 +95,12 @@ class BedrockFake(Fake):
         super().__init__("bedrock", models=models, **options)
         self._messages = BedrockMessages()
         self._messages.signer = self.signer
+        self._invoke = BedrockInvoke(self)
 
     def wire(self, seen):
-        self._messages.min_cache = self.min_cache
+        self._messages.min_cache = self._invoke.min_cache = self.min_cache
+        if INVOKE.fullmatch(seen.path):
+            return self._invoke
         return self._messages if seen.path.startswith("/anthropic/") else self
 
     def generates(self, seen):
@@ -67,7 +111,7 @@ class BedrockFake(Fake):
 
     def authenticate(self, seen):
         wire, sent = self.wire(seen), seen.headers.get("authorization", "")
-        if wire is not self and "x-api-key" in seen.headers:
+        if wire is self._messages and "x-api-key" in seen.headers:
             sent = "Bearer " + seen.headers["x-api-key"]
         if sent == f"Bearer {self.key}":
             return None
@@ -151,7 +195,10 @@ class BedrockFake(Fake):
             need(
                 not PROFILE.match(seen.model), "The provided model doesn't support counting tokens."
             )
-            ConverseRequest(self, seen, seen.body["input"]["converse"]).check()
+            if invoked := seen.body["input"].get("invokeModel"):
+                self._invoke.read(seen, seen.model, json.loads(base64.b64decode(invoked["body"])))
+            else:
+                ConverseRequest(self, seen, seen.body["input"]["converse"]).check()
             return {"inputTokens": seen.prompt.tokens}
         if seen.path == "/foundation-models":
             models = [self._foundation(**entry) for entry in self.listed()]

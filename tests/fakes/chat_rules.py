@@ -172,9 +172,9 @@ class ChatRequest:
                 need(not waiting, UNANSWERED)
                 self.only(message, "role content name", where)
                 add = self.seen.add_system if leading else self.seen.add_text
-                self.content(
-                    message, self.dialect.parts if role == "user" else ("text",), add, where
-                )
+                sees = self.name != "deepseek" or re.search("-flash|vision", self.model)
+                kinds = self.dialect.parts if role == "user" and sees else ("text",)
+                self.content(message, kinds, add, where)
             previous = role
         need(not waiting, UNANSWERED)
         if previous == "assistant":

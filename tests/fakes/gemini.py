@@ -1,5 +1,6 @@
 """Gemini's generateContent."""
 
+import json
 import re
 from urllib.parse import unquote
 
@@ -89,7 +90,8 @@ class GeminiFake(Fake):
         return self.error(404, f"models/{model} is not found, or is not supported.")
 
     def stream_error(self, seen, position):
-        return frame(self.error(503, "The model is overloaded. Please try again later.").body)
+        error = self.error(503, "The model is overloaded. Please try again later.")
+        return json.dumps(error.body, indent=2).encode() + b"\n"  # Bare, and not an event.
 
     def stream(self, reply, seen):
         usage, head = seen.usage, {"modelVersion": seen.model, "responseId": new_id("")}

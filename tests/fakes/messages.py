@@ -68,6 +68,9 @@ class MessagesFake(Fake):
         return sse(self.error(529, "Overloaded").body, "error")
 
     def stream(self, reply, seen):
+        return [sse(event, event["type"]) for event in self.events(reply, seen)]
+
+    def events(self, reply, seen):
         chain, usage = claude.reply_chain(self.signer, seen), seen.usage
         hour = usage.cache_write if any(ttl == "1h" for _, ttl in seen.prompt.marks) else 0
         counts = {
@@ -108,7 +111,7 @@ class MessagesFake(Fake):
         stop = STOPS.get(reply.stop, "tool_use" if reply.calls else "end_turn")
         delta = {"stop_reason": stop, "stop_sequence": None}
         events.append({"type": "message_delta", "delta": delta, "usage": counts})
-        return [sse(event, event["type"]) for event in [*events, {"type": "message_stop"}]]
+        return [*events, {"type": "message_stop"}]
 
     def _blocks(self, reply, seen, chain):
         """Each content block's opening form and its deltas."""

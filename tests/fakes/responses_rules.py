@@ -77,9 +77,9 @@ class ResponsesRequest:
         )
         self.controls()
         self.tools(body.get("tools") or ())
-        if body.get("instructions"):
-            seen.add_system(body["instructions"])
-            seen.prompt.end_block()
+        follows = re.match(r"gpt-(6\.[2-9]|[7-9])", seen.model)  # So the cache never holds them.
+        if not follows:
+            self.instructions()
         items = body["input"]
         need(items, "One of 'input' or 'previous_response_id' must be provided.")
         if isinstance(items, str):
@@ -87,6 +87,8 @@ class ResponsesRequest:
         for number, item in enumerate(items):
             self.item(item, f"input[{number}]")
             seen.prompt.end_block()
+        if follows:
+            self.instructions()
         need(not self.waiting, f"No tool output found for function call {', '.join(self.waiting)}.")
         choice = body.get("tool_choice", "auto")
         need(
@@ -100,6 +102,11 @@ class ResponsesRequest:
             need(
                 choice["name"] in {*seen.tools, *self.namespaced}, "Tool choice not found in tools."
             )
+
+    def instructions(self):
+        if text := self.body.get("instructions"):
+            self.seen.add_system(text)
+            self.seen.prompt.end_block()
 
     def controls(self):
         body, model = self.body, self.seen.model

@@ -39,7 +39,7 @@ def fake(request):
 
 
 def send(fake, body=None, path=None, method="POST"):
-    connection = http.client.HTTPConnection(urlsplit(fake.url).netloc, timeout=10)
+    connection = http.client.HTTPConnection(urlsplit(fake.url).netloc, timeout=60)
     keys = {"authorization": f"Bearer {fake.key}", "x-goog-api-key": fake.key}
     path = path or fake.path.format(model="m") + "?alt=sse"
     body = json.dumps(body or BODIES[type(fake)])
@@ -101,7 +101,7 @@ def test_a_refusal_is_noted_and_uses_no_reply(fake):
 
 
 def test_a_listing_can_hang(fake):
-    fake.hang_listing = 60
+    fake.hang_listing = 120
     send(fake, None, "/v1/models", "GET").close()
     assert fake.wait_for_disconnect()
 

@@ -4,7 +4,9 @@ import pytest
 
 from respgate.core.errors import GatewayError, Kind
 from respgate.core.events import CallDelta, CallStart, Carry, Finish, ReasoningDelta, TextDelta
+from tests.fakes import Call, Reply
 from tests.providers.offline import Offline, only, sse
+from tests.providers.thread import IMAGE, Thread
 
 
 def chunk(finish=None, **delta):
@@ -143,3 +145,62 @@ def test_failures_inside_a_stream(bad, kind):
         read(chunk(content="Hi"), bad)
 
     assert raised.value.kind is kind
+
+
+@pytest.mark.parametrize(
+    ("is_byok", "fee", "vendor", "cost"),
+    [(False, 0.5, 0.5, 0.5), (True, 0, 0.5, 0.5), (True, 0.25, 0.5, 0.75), (True, 0, None, None)],
+)
+def test_openrouter_s_charge_includes_the_user_s_own_vendor_key(is_byok, fee, vendor, cost):
+    usage = {"cost": fee, "is_byok": is_byok, "cost_details": {"upstream_inference_cost": vendor}}
+    usage["server_tool_use_details"] = {"web_search_requests": 2}
+
+    (finish,) = Offline("chat").read(sse({"choices": [{"finish_reason": "stop"}], "usage": usage}))
+
+    assert (finish.usage.cost, finish.usage.searches) == (cost, 2)
+
+
+@pytest.mark.parametrize(
+    ("reasoning", "efforts"),
+    [
+        ({"mandatory": True, "supported_efforts": ["max", "low", "odd"]}, ["low", "max"]),
+        ({"mandatory": False, "supported_efforts": ["high"]}, ["none", "high"]),
+        ({"mandatory": True, "supported_efforts": None}, ["low", "medium", "high"]),
+        ({"mandatory": False}, None),
+    ],
+)
+def test_openrouter_lists_each_model_s_efforts(reasoning, efforts):
+    async def fetch(call):
+        return {"data": [{"id": "m", "reasoning": reasoning}]}
+
+    assert Offline("chat").list_models(fetch)["m"].get("efforts") == efforts
+
+
+def test_a_thread_on_openrouter_keeps_one_session_and_calls_have_null_content(upstream, serve):
+    router = upstream("chat")
+    thread = Thread(serve(router))
+    thread.step(router, Reply(calls=[Call("ls", {})]))
+    thread.step(router, "Done.")
+
+    first, second = router.fake.requests
+    assert first.headers["x-session-id"] == second.headers["x-session-id"]
+    assert second.body["messages"][1]["content"] is None
+
+
+@pytest.mark.parametrize(("model", "images"), [("deepseek-flash", 1), ("deepseek-v4-pro", 0)])
+def test_deepseek_flash_can_see(upstream, serve, model, images):
+    deepseek = upstream("deepseek", model=model)
+
+    Thread(serve(deepseek)).say([IMAGE])
+
+    assert [seen.images for seen in deepseek.fake.requests] == [images]
+
+
+@pytest.mark.parametrize(("maker", "kept"), [("google-gemini-v1", 1), ("unknown", 2)])
+def test_unsigned_text_does_not_return_to_a_model_that_signs(maker, kept):
+    text = {"type": "reasoning.text", "format": maker, "text": "Hm."}
+    sealed = {"type": "reasoning.encrypted", "format": maker, "data": "abc"}
+
+    events = read(chunk(reasoning_details=[text, sealed]), call("ls", "{}", id="a"))
+
+    assert replayed(events)["reasoning_details"] == [text, sealed][-kept:]

@@ -250,3 +250,18 @@ def test_listing_follows_pages_and_puts_the_newest_first(gemini):
         ("gemini-4-neon", {"window": 9, "max_output": 3}),
         ("gemini-2.0-flash", {"efforts": []}),
     ]
+
+
+@pytest.mark.parametrize("size", [1, 4096])
+def test_a_failure_that_follows_the_events_as_bare_json_is_read(size):
+    error = {"code": 429, "message": "Slow down.", "details": [{"retryDelay": "7s"}]}
+    wire = sse({"candidates": [{"content": {"parts": [{"text": "Hi"}]}}]})
+    wire += json.dumps({"error": error}, indent=2).encode()
+    decoder = Offline("gemini").decoder()
+    for start in range(0, len(wire), size):
+        list(decoder.feed(wire[start : start + size]))
+
+    with pytest.raises(GatewayError, match="Slow down") as raised:
+        list(decoder.end())
+
+    assert (raised.value.kind, raised.value.retry_after) == (Kind.THROTTLED, 7)

@@ -91,6 +91,12 @@ def test_a_server_error_teaches_only_about_images():
     [
         ("Request payload size exceeds the limit: 20971520 bytes.", 400, Kind.OVERFLOW),
         ("The prompt is longer than the maximum model length of 8192.", 400, Kind.OVERFLOW),
+        ("Prompt too long", 400, Kind.OVERFLOW),
+        ("The input (9 tokens) is longer than the model's context length.", 400, Kind.OVERFLOW),
+        ("Input length 9 exceeds the maximum allowed input length of 8.", 400, Kind.OVERFLOW),
+        ("invalid params, context window exceeds limit", 400, Kind.OVERFLOW),
+        ("Range of input length should be [1, 8]", 400, Kind.OVERFLOW),
+        ("prompt token count of 9 exceeds the limit of 8", 400, Kind.OVERFLOW),
         ("Context size has been exceeded.", 500, Kind.OVERFLOW),
         ("Item 'rs_1' was provided without its required following item.", 400, Kind.STALE_STATE),
         ("Item with id 'ws_1' not found.", 404, Kind.STALE_STATE),
@@ -135,3 +141,46 @@ def test_deepseek_gets_no_strict_tool(upstream, serve, turn_logs):
 
     assert b"strict" not in deepseek.fake.requests[0].raw
     assert turn_logs()[0]["notices"] == ["the tool ls was sent as not strict"]
+
+
+def test_one_request_s_mistake_costs_no_other_thread_its_search(upstream, serve):
+    openai = upstream("responses")
+    gateway, good = serve(openai), {"type": "web_search"}
+    refused = Status(400, "Unsupported value for web_search: 'vast'.")
+    openai.fake.respond = lambda seen: refused if b"vast" in seen.raw else "Done."
+
+    for _ in range(2):
+        gateway.stream("Mine.", tools=[good | {"search_context_size": "vast"}])
+    gateway.stream("Theirs.", tools=[good])
+
+    assert [seen.search for seen in openai.fake.requests] == [True, False, False, True]
+
+
+def test_a_lesson_is_for_one_caller_and_model_and_the_oldest_is_forgotten():
+    memory, lesson = lessons.Memory(), {"images": False}
+    memory.keep("ann", "a/m", EVERYTHING, lesson)
+
+    assert memory.recall("ann", "a/m", EVERYTHING) == lesson
+    assert memory.recall("bob", "a/m", EVERYTHING) == memory.recall("ann", "a/n", EVERYTHING) == {}
+    for number in range(1_024):
+        memory.keep("ann", "a/m", Request(cache_key=str(number)), lesson)
+    assert memory.recall("ann", "a/m", EVERYTHING) == {}
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "messages.2.content.0.image.source.base64.data: At least one of the image dimensions "
+        "exceed max allowed size: 8000 pixels",
+        "Could not process image",
+    ],
+)
+def test_a_bad_image_is_an_error_when_attached_and_ends_no_thread(upstream, serve, message):
+    claude = upstream("messages")
+    claude.fake.respond = lambda seen: Status(400, message) if seen.images else "Done."
+    gateway = serve(claude)
+    thread = Thread(gateway)
+    thread.step(claude, Reply(calls=[Call("ls", {})]))
+
+    assert thread.answer([IMAGE]).output_text == "Done."
+    assert gateway.post([{"role": "user", "content": [IMAGE]}]).status_code == 400

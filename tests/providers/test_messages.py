@@ -214,7 +214,7 @@ def test_the_provider_counts_the_prompt(upstream, serve, host):
     gateway = serve(provider)
     asked = {"model": gateway.model, "input": "Count me. " * 9, "tools": [TOOL]}
     counted = gateway.openai.responses.input_tokens.count(**asked).input_tokens
-    assert provider.fake.lookups[-1].path.endswith("/v1/messages/count_tokens")
+    assert provider.fake.lookups[-1].path.endswith(("/count_tokens", "/count-tokens"))
     assert counted == gateway.openai.responses.create(**asked).usage.input_tokens
 
 

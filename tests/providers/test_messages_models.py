@@ -70,7 +70,7 @@ def test_the_table_holds_back_nothing_that_the_model_has(name):
 
 
 ADAPTIVE = {"type": "adaptive", "display": "summarized"}
-BUDGET = {"type": "enabled", "budget_tokens": 10_000, "display": "summarized"}
+BUDGET = {"type": "enabled", "budget_tokens": 10_000}
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,16 @@ def test_openai_keeps_its_own_tools_reasoning_and_searches(connect, dialect):
     assert not fake.refusals
 
 
+@pytest.mark.parametrize(("dialect", "model"), [("openai", None), ("plain", "gpt-6.2-sol")])
+def test_instructions_are_read_from_the_cache(connect, dialect, model):
+    fake, client = connect(dialect, model)
+    fields = {"model": "m", "instructions": "Be brief. " * 600}
+    first = client.responses.create(input=[ASK], **fields)
+    second = client.responses.create(input=[ASK, *first.output, ASK], **fields)
+    assert second.usage.input_tokens_details.cached_tokens == first.usage.input_tokens
+    sdk_types.validate("responses", fake.requests[1].body)
+
+
 def test_a_tool_found_mid_thread_can_be_called(connect):
     fake, client = connect("openai")
     fake.script(

@@ -5,7 +5,7 @@ from urllib.parse import urljoin
 
 import msgspec
 
-from respgate.core.conversation import Json
+from respgate.core.conversation import EFFORTS, Json
 from respgate.core.model import Provider
 from respgate.providers.adapter import Fetch, HttpRequest, broken_reply, present
 from respgate.providers.lookups import MAX_PAGES, at
@@ -69,9 +69,16 @@ def _facts(entry: Json) -> Json:
             facts["efforts"] = []
         if "structured_outputs" not in parameters:
             facts["structured"] = "none"
-    if at(entry, "reasoning", "mandatory"):
-        facts["efforts"] = ["low", "medium", "high"]
-    return facts
+    return facts | _efforts(entry.get("reasoning"))
+
+
+def _efforts(reasoning: Any) -> Json:
+    """OpenRouter names a model's levels, and says apart from them if reasoning can be off."""
+    stated, always = at(reasoning, "supported_efforts"), at(reasoning, "mandatory")
+    levels = [level for level in EFFORTS[1:] if isinstance(stated, list) and level in stated]
+    if always:
+        return {"efforts": levels or ["low", "medium", "high"]}
+    return {"efforts": ["none", *levels]} if levels else {}
 
 
 def _count(value: Any) -> int | None:

@@ -22,13 +22,15 @@ _PATTERNS = {
     r"|reached your specified .{0,20}usage limits|spend (cap|limit)"
     r"|\[(1113|130[89]|131[013-9]|132[01])\]",
     Kind.THROTTLED: r"rate_limit|throttlingexception|slow_down",
-    Kind.OVERFLOW: r"context_length_exceeded|exceed_context_size_error|context_window_exceeded"
-    r"|exceeds? the (available )?context|maximum (context|prompt) length|(prompt|input) is too long"
+    Kind.OVERFLOW: r"context_length_exceeded|exceed_context_size_error|context.?window.?exceed"
+    r"|exceeds? the (available )?context|maximum (context|prompt) length"
+    r"|(prompt|input) (is )?too long"
     r"|exceeds the maximum number of tokens|input tokens exceeded|exceeded model token limit"
     r"|reduce the length of the messages|exceeded max context length|request_too_large"
     r"|prompt exceeds max length|greater than the context length"
     r"|longer than the maximum model length|context size has been exceeded"
-    r"|request payload size exceeds",
+    r"|request payload size exceeds|longer than the model.?s context|range of input length"
+    r"|maximum allowed input length|prompt token count of \d+ exceeds",
     Kind.STALE_STATE: r"invalid_encrypted_content|bound to a different conversation"
     r"|(invalid|corrupted) .{0,10}signature|thought.signature|thinking.{0,60}cannot be modified"
     r"|provided without its required|item with id .{0,100} not found|could not decrypt"

@@ -29,7 +29,7 @@ from respgate.providers.adapter import (
     read_state,
 )
 from respgate.providers.chat.facts import ChatFacts
-from respgate.providers.chat.reasoning import Reasoning, merge_details
+from respgate.providers.chat.reasoning import Reasoning, is_replayable, merge_details
 
 _NO_REASONING = "(No reasoning was recorded for this step.)"
 _ACKNOWLEDGE = {"role": "assistant", "content": ACKNOWLEDGEMENT}
@@ -154,9 +154,8 @@ def _assistant(message: Message, facts: ChatFacts) -> Json:
             texts.append(part.text)
         elif type(part) is State and (state := read_state(part, Reasoning)):
             states.append(state)
-    encoded: Json = {"role": "assistant"}
-    if texts:
-        encoded["content"] = "\n\n".join(texts)
+    # Null, as the services write it themselves: some refuse no field, and others an empty one.
+    encoded: Json = {"role": "assistant", "content": "\n\n".join(texts) or None}
     if calls:
         encoded["tool_calls"] = calls
     if states:
@@ -169,13 +168,14 @@ def _assistant(message: Message, facts: ChatFacts) -> Json:
 
 
 def _restore(message: Json, states: list[Reasoning]) -> None:
-    if details := merge_details(detail for state in states for detail in state.details):
+    merged = merge_details(detail for state in states for detail in state.details)
+    if details := list(filter(is_replayable, merged)):
         message["reasoning_details"] = details
     elif reasoning := "".join(state.reasoning for state in states):
         message["reasoning"] = reasoning
     if reasoning := "".join(state.reasoning_content for state in states):
         message["reasoning_content"] = reasoning
-    text = message.get("content", "")
+    text = message["content"] or ""
     if tagged := "".join(state.tagged for state in states):
         message["content"] = f"<think>{tagged}</think>{text}"
     elif thinking := "".join(state.thinking for state in states):

@@ -7,6 +7,7 @@ from msgspec import Struct
 from respgate.core.conversation import Json
 
 _STREAMED = ("text", "summary", "signature")
+_SIGNED_FORMATS = ("anthropic-claude-v1", "google-gemini-v1")
 
 
 class Reasoning(Struct, omit_defaults=True):
@@ -29,6 +30,12 @@ def merge_details(pieces: Iterable[Json]) -> list[Json]:
         else:
             groups.append([piece])
     return [_joined(group) for group in groups]
+
+
+def is_replayable(detail: Json) -> bool:
+    """Claude and Gemini can refuse their own text if it has no signature."""
+    is_unsigned = detail.get("type") == "reasoning.text" and not detail.get("signature")
+    return not (is_unsigned and detail.get("format") in _SIGNED_FORMATS)
 
 
 def _continues(last: Json, piece: Json) -> bool:

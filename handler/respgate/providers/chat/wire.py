@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from respgate.core.conversation import Json
 from respgate.core.usage import Usage
+from respgate.providers.charge import Charge
 
 
 class Function(Struct, gc=False):
@@ -53,20 +54,21 @@ class Details(Struct):
     web_search_requests: int | None = None
 
 
-class Counts(Struct):
+class Counts(Charge):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     total_tokens: int | None = None
     prompt_tokens_details: Details | None = None
     completion_tokens_details: Details | None = None
     server_tool_use: Details | None = None
+    server_tool_use_details: Details | None = None
     prompt_cache_hit_tokens: int | None = None  # DeepSeek
     cached_tokens: int | None = None  # Kimi
-    cost: Any = None  # OpenRouter
 
     def neutral(self) -> Usage:
         prompt = self.prompt_tokens or 0
         cache = self.prompt_tokens_details or Details()
+        tools = self.server_tool_use_details or self.server_tool_use or Details()
         return Usage(
             input=prompt,
             # xAI counts reasoning only in the total.
@@ -77,8 +79,8 @@ class Counts(Struct):
             or 0,
             cache_write=cache.cache_write_tokens or 0,
             reasoning=(self.completion_tokens_details or Details()).reasoning_tokens or 0,
-            searches=(self.server_tool_use or Details()).web_search_requests or 0,
-            cost=self.cost if isinstance(self.cost, int | float) else None,
+            searches=tools.web_search_requests or 0,
+            cost=self.dollars(),
         )
 
 

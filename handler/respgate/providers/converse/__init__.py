@@ -1,22 +1,18 @@
 """Bedrock's ConverseStream, for every model there that has no format of its own."""
 
-import re
 from collections.abc import Mapping
-from urllib.parse import quote
 
 from respgate.core.conversation import Json, Notices, Request
 from respgate.core.errors import GatewayError
 from respgate.core.model import Model, Provider
-from respgate.providers import claude_errors
+from respgate.providers import bedrock, claude_errors
 from respgate.providers.adapter import Adapter, Decoder, Fetch, HttpRequest
 from respgate.providers.converse.decode import ConverseDecoder
 from respgate.providers.converse.encode import encode
 from respgate.providers.converse.facts import ConverseFacts
 from respgate.providers.converse.listing import list_models
-from respgate.providers.lookups import ask_count
 
 _COUNTED = ("messages", "system", "toolConfig", "additionalModelRequestFields")
-_PROFILE_PREFIX = re.compile(r"^(global|apac|us-gov|[a-z]{2})\.(?=[a-z0-9-]+\.)")
 
 
 class ConverseAdapter(Adapter[ConverseFacts]):
@@ -25,7 +21,7 @@ class ConverseAdapter(Adapter[ConverseFacts]):
     def encode(
         self, request: Request, model: Model[ConverseFacts], notices: Notices
     ) -> HttpRequest:
-        url = _url(model.provider, model.name, "converse-stream")
+        url = bedrock.url(model.provider.base_url, model.name, "converse-stream")
         return HttpRequest(url, encode(request, model.facts, notices))
 
     def decoder(self, request: Request, model: Model[ConverseFacts], sent: HttpRequest) -> Decoder:
@@ -41,14 +37,7 @@ class ConverseAdapter(Adapter[ConverseFacts]):
         self, request: Request, model: Model[ConverseFacts], fetch: Fetch
     ) -> int | None:
         body = {k: v for k, v in encode(request, model.facts, set()).items() if k in _COUNTED}
-        # It counts for a model, and not for the inference profile that routes to it.
-        url = _url(model.provider, _PROFILE_PREFIX.sub("", model.name), "count-tokens")
-        question = HttpRequest(url, {"input": {"converse": body}})
-        return await ask_count(fetch, question, "inputTokens")
-
-
-def _url(provider: Provider, name: str, action: str) -> str:
-    return f"{provider.base_url}/model/{quote(name, safe='')}/{action}"
+        return await bedrock.count_tokens(model, {"converse": body}, fetch)
 
 
 ADAPTER = ConverseAdapter()

@@ -1,12 +1,11 @@
 """A ConverseStream reply as neutral events."""
 
 import base64
-from collections.abc import Iterator, Mapping
-from typing import Any, Literal
+from collections.abc import Iterator
+from typing import Literal
 
 import msgspec
 
-from respgate.core.errors import GatewayError
 from respgate.core.events import (
     CallDelta,
     CallStart,
@@ -16,12 +15,12 @@ from respgate.core.events import (
     ReasoningDelta,
     TextDelta,
 )
-from respgate.providers import claude_errors, refusals
+from respgate.providers import bedrock
 from respgate.providers.adapter import Decoder, broken_reply, window_full
 from respgate.providers.converse.facts import ConverseFacts
-from respgate.providers.converse.frames import Frames
 from respgate.providers.converse.state import Reasoning
 from respgate.providers.converse.wire import Payload, ReasoningPiece
+from respgate.providers.frames import Frames
 
 _STOPS: dict[str, Literal["length", "filter"]] = {
     "max_tokens": "length",
@@ -43,10 +42,8 @@ class ConverseDecoder(Decoder):
         self._thought_index = 0
 
     def feed(self, data: bytes) -> Iterator[Event]:
-        for headers, body in self._frames.feed(data):
-            if headers.get(":message-type") != "event":
-                raise _failure(headers, body)
-            kind, payload = headers.get(":event-type"), _decode(body)
+        for kind, body in bedrock.events(self._frames, data):
+            payload = _decode(body)
             index, delta = payload.content_block_index, payload.delta
             reasoning = delta.reasoning_content if delta else None
             if self._thought and self._ends_thought(kind, payload):
@@ -98,9 +95,3 @@ class ConverseDecoder(Decoder):
         )
         if self._facts.replays_reasoning and reasoning.block():
             yield Carry(msgspec.to_builtins(reasoning))
-
-
-def _failure(headers: Mapping[str, Any], body: bytes) -> GatewayError:
-    code = headers.get(":exception-type") or headers.get(":error-code") or ""
-    payload = headers.get(":error-message") or msgspec.json.decode(body or b"{}")
-    return claude_errors.corrected(refusals.from_payload(payload, code=str(code)))

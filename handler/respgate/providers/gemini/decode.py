@@ -1,5 +1,6 @@
 """A generateContent stream as neutral events."""
 
+import re
 from collections.abc import Iterator
 from typing import Literal
 
@@ -36,6 +37,9 @@ _FAILURES = frozenset(
     {"MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL"}
     | {"TOO_MANY_TOOL_CALLS", "OTHER"}
 )
+# A failure after the stream has begun comes last, as bare JSON and not as an event.
+_BARE_ERROR = re.compile(rb'\n(\{\s*"error".*)', re.DOTALL)
+_TAIL_BYTES = 8_192
 _decode = msgspec.json.Decoder(Chunk).decode
 
 
@@ -44,6 +48,7 @@ class GeminiDecoder(Decoder):
         self._sent = sent
         self._searches = searches
         self._sse = SseData()
+        self._tail = b"\n"
         self._calls = 0
         self._message: list[str] = []  # The open one, for citations.
         self._length = 0  # Of the open message; 0 when none is open.
@@ -61,6 +66,7 @@ class GeminiDecoder(Decoder):
         self._token: str | None = None
 
     def feed(self, data: bytes) -> Iterator[Event]:
+        self._tail = (self._tail + data)[-_TAIL_BYTES:]
         return self._read(self._sse.feed(data))
 
     def end(self) -> Iterator[Event]:
@@ -68,6 +74,8 @@ class GeminiDecoder(Decoder):
         reason, token = self._finish_reason, self._token
         self._finish_reason = self._token = self._follow_up = None
         if reason is None:
+            if bare := _BARE_ERROR.search(self._tail):
+                raise refine(refusals.from_response(None, {}, bare[1]), bare[1])
             return
         held, self._held = self._held, []
         for part in held:

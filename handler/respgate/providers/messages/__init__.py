@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 
+import msgspec
+
 from respgate.core.conversation import Json, Notices, Request
 from respgate.core.errors import GatewayError
 from respgate.core.model import Model, Provider
-from respgate.providers import claude_errors
+from respgate.providers import bedrock, claude_errors
 from respgate.providers.adapter import Adapter, Decoder, Fetch, HttpRequest
 from respgate.providers.lookups import ask_count
+from respgate.providers.messages import invoke
 from respgate.providers.messages.decode import MessagesDecoder
 from respgate.providers.messages.encode import encode
 from respgate.providers.messages.facts import MessagesFacts
@@ -22,7 +25,14 @@ class MessagesAdapter(Adapter[MessagesFacts]):
     def encode(
         self, request: Request, model: Model[MessagesFacts], notices: Notices
     ) -> HttpRequest:
-        return _post(model, "/v1/messages", encode(request, model, notices))
+        facts, provider, body = model.facts, model.provider, encode(request, model, notices)
+        if facts.route == "invoke":
+            url = bedrock.url(provider.base_url, model.name, "invoke-with-response-stream")
+            return HttpRequest(url, invoke.wrap(body, facts.betas))
+        if facts.route == "bedrock":
+            url = f"{provider.base_url}/anthropic/v1/messages"
+            return HttpRequest(url, body, _headers(facts), "x-api-key")
+        return HttpRequest(f"{provider.base_url}/v1/messages", body, _headers(facts))
 
     def decoder(self, request: Request, model: Model[MessagesFacts], sent: HttpRequest) -> Decoder:
         return MessagesDecoder(model.facts, sent)
@@ -36,18 +46,21 @@ class MessagesAdapter(Adapter[MessagesFacts]):
     async def count_tokens(
         self, request: Request, model: Model[MessagesFacts], fetch: Fetch
     ) -> int | None:
-        body = {k: v for k, v in encode(request, model, set()).items() if k in _COUNTED}
-        question = _post(model, "/v1/messages/count_tokens", body)
+        facts, body = model.facts, encode(request, model, set())
+        if facts.route != "messages":
+            wrapped = msgspec.json.encode(invoke.wrap(body, facts.betas))  # It goes as base64.
+            return await bedrock.count_tokens(model, {"invokeModel": {"body": wrapped}}, fetch)
+        counted = {name: value for name, value in body.items() if name in _COUNTED}
+        url = f"{model.provider.base_url}/v1/messages/count_tokens"
+        question = HttpRequest(url, counted, _headers(facts))
         return await ask_count(fetch, question, "input_tokens")
 
 
-def _post(model: Model[MessagesFacts], path: str, body: Json) -> HttpRequest:
-    facts, provider = model.facts, model.provider
+def _headers(facts: MessagesFacts) -> dict[str, str]:
     headers = {"anthropic-version": facts.api_version}
     if facts.betas:
         headers["anthropic-beta"] = ",".join(facts.betas)
-    auth = None if provider.auth == "sigv4" else facts.key_header
-    return HttpRequest(f"{provider.base_url}{facts.path_prefix}{path}", body, headers, auth)
+    return headers
 
 
 ADAPTER = MessagesAdapter()

@@ -1,6 +1,6 @@
 """A Messages stream as neutral events."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import msgspec
@@ -23,6 +23,7 @@ from respgate.providers import claude_errors, refusals
 from respgate.providers.adapter import Decoder, HttpRequest, broken_reply, window_full
 from respgate.providers.framing import SseData
 from respgate.providers.messages.facts import MessagesFacts
+from respgate.providers.messages.invoke import Chunks
 from respgate.providers.messages.state import (
     Carried,
     Redacted,
@@ -74,7 +75,7 @@ class MessagesDecoder(Decoder):
         self._begin()
 
     def _begin(self) -> None:
-        self._sse = SseData()
+        self._framing = Chunks() if self._facts.route == "invoke" else SseData()
         self._open: dict[int, _Open] = {}
         self._latest: _Open | None = None
         self._counts = Counts()
@@ -82,10 +83,10 @@ class MessagesDecoder(Decoder):
         self._stop_reason: str | None = None
 
     def feed(self, data: bytes) -> Iterator[Event]:
-        return self._read(self._sse.feed(data))
+        return self._read(self._framing.feed(data))
 
     def end(self) -> Iterator[Event]:
-        yield from self._read(self._sse.end())
+        yield from self._read(self._framing.end())
         if self._stop_reason is None:
             return
         for current in self._open.values():
@@ -108,7 +109,7 @@ class MessagesDecoder(Decoder):
     def _is_paused(self) -> bool:
         return self._stop_reason == "pause_turn" and self._pauses < MAX_PAUSES
 
-    def _read(self, payloads: list[bytes]) -> Iterator[Event]:
+    def _read(self, payloads: Iterable[bytes]) -> Iterator[Event]:
         for payload in payloads:
             if len(payload) < 10 and payload.strip() == b"[DONE]":  # Some proxies add it.
                 continue

@@ -102,7 +102,9 @@ def _thinking(request: Request, facts: MessagesFacts, limit: int, notices: Notic
     elif budget < _MIN_BUDGET:
         notices.add("reasoning was turned off: max_output_tokens leaves no room for it")
     else:
-        return {"type": "enabled", "budget_tokens": budget, "display": display}
+        # These models show a summary unasked, and not every host of theirs knows the field.
+        hidden = display if display == "omitted" else None
+        return present(type="enabled", budget_tokens=budget, display=hidden)
     return None
 
 

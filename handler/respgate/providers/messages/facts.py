@@ -15,8 +15,8 @@ class MessagesFacts(Facts, frozen=True, kw_only=True):
     result_images: bool = True
     schema_subset: bool = True
 
-    path_prefix: str = ""  # Between the base URL and /v1/messages.
-    key_header: Literal["bearer", "x-api-key"] | None = None  # If not the provider's usual one.
+    # /v1/messages, Bedrock's /anthropic/v1/messages, or its InvokeModelWithResponseStream.
+    route: Literal["messages", "bedrock", "invoke"] = "messages"
     api_version: str = API_VERSION
     betas: tuple[str, ...] = ()
     # The model decides how long to think, or is given a number of tokens for each effort.

@@ -35,9 +35,12 @@ def prompt(request: Request, model: Model[ResponsesFacts]) -> Json:
     facts = model.facts
     toolbox = Toolbox(request, facts)
     items, instructions = _History(toolbox, facts).items(request), request.system
-    if instructions and request.output and request.output.schema is None:
-        # OpenAI wants the word JSON in the input, and does not look for it in `instructions`.
-        items, instructions = [{"role": "system", "content": instructions}, *items], ""
+    # JSON mode wants the word JSON in the input, and does not look for it in `instructions`.
+    is_json_mode = request.output and request.output.schema is None
+    if instructions and (is_json_mode or not facts.caches_instructions):
+        role = "system" if facts.caches_instructions else "developer"
+        opening = {"type": "message", "role": role, "content": instructions}
+        items, instructions = [opening, *items], ""
     thinks = facts.efforts and facts.summaries and request.effort != "none"
     summary = request.summary if thinks and request.summary in SUMMARIES else None
     terse = request.verbosity if facts.verbosity and request.verbosity in VERBOSITIES else None

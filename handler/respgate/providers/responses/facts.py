@@ -9,6 +9,7 @@ from respgate.core.model import Facts
 class ResponsesFacts(Facts, frozen=True, kw_only=True):
     # The kinds of tool that it takes as the client declared them. The rest go as functions.
     own_tools: tuple[Literal["custom", "namespace", "tool_search"], ...] = ()
+    caches_instructions: bool = True  # Otherwise they go as the first message.
     summaries: bool = True  # It takes `reasoning.summary`.
     phases: bool = False  # It takes `phase` on assistant messages.
     verbosity: bool = False  # It takes `text.verbosity`.

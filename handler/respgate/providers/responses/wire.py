@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from respgate.core.usage import Usage
+from respgate.providers.charge import Charge
 
 
 class Annotation(Struct):
@@ -50,12 +51,11 @@ class Details(Struct):
     reasoning_tokens: int | None = None
 
 
-class Counts(Struct):
+class Counts(Charge):
     input_tokens: int | None = None
     output_tokens: int | None = None
     input_tokens_details: Details | None = None
     output_tokens_details: Details | None = None
-    cost: Any = None  # OpenRouter
 
     def neutral(self, searches: int) -> Usage:
         cache = self.input_tokens_details or Details()
@@ -66,7 +66,7 @@ class Counts(Struct):
             cache_write=cache.cache_write_tokens or 0,
             reasoning=(self.output_tokens_details or Details()).reasoning_tokens or 0,
             searches=searches,
-            cost=self.cost if isinstance(self.cost, int | float) else None,
+            cost=self.dollars(),
         )
 
 

@@ -1,0 +1,38 @@
+"""Messages inside Bedrock's InvokeModel, which is how it serves Claude 4.6 and earlier."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from respgate.core.conversation import Json
+from respgate.providers import bedrock
+from respgate.providers.adapter import present
+from respgate.providers.frames import Frames
+
+
+class _Chunk(msgspec.Struct, gc=False):
+    event: bytes = msgspec.field(name="bytes")
+
+
+_decode = msgspec.json.Decoder(_Chunk).decode
+
+
+def wrap(body: Json, betas: tuple[str, ...]) -> Json:
+    """The address names the model and asks for a stream, and the headers move into the body."""
+    kept = {name: value for name, value in body.items() if name not in ("model", "stream")}
+    return kept | present(anthropic_version="bedrock-2023-05-31", anthropic_beta=betas or None)
+
+
+class Chunks:
+    """Gives each Messages event, as `SseData` does on the other routes."""
+
+    def __init__(self) -> None:
+        self._frames = Frames()
+
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        for kind, payload in bedrock.events(self._frames, data):
+            if kind == "chunk":
+                yield _decode(payload).event
+
+    def end(self) -> list[bytes]:
+        return []
