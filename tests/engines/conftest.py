@@ -1,20 +1,22 @@
 """Real Ollama and llama.cpp on loopback, serving the tiny model that .ci/tools-engines installs."""
 
+import re
 import subprocess
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import httpx2
 import pytest
 
 from tests.harness import machine
-from tests.harness.ports import free_ports
 
 TOOLS = machine.ROOT / ".tools"
+LISTENING = re.compile(rb"[Ll]istening on (?:http://)?(127\.0\.0\.1:[1-9]\d*)\s")
 
 
 @contextmanager
 def running(program, arguments, health, folder, **env):
+    """Gives the address. The program picks its own port, since a free one may not stay free."""
     assert (TOOLS / "smol.gguf").exists(), "Run .ci/tools-engines first."
     log = folder / "log"
     with log.open("wb") as output:
@@ -27,12 +29,13 @@ def running(program, arguments, health, folder, **env):
     try:
         deadline = time.monotonic() + 60
         while True:
-            with suppress(httpx2.TransportError):
-                if httpx2.get(health).is_success:
+            if found := LISTENING.search(log.read_bytes()):
+                url = f"http://{found[1].decode()}"
+                if httpx2.get(url + health, timeout=60).is_success:
                     break
             assert process.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.1)
-        yield
+        yield url
     finally:
         process.terminate()
         process.wait()
@@ -41,28 +44,26 @@ def running(program, arguments, health, folder, **env):
 @pytest.fixture(scope="module")
 def llamacpp(tmp_path_factory):
     """Its window is half of the trained 8,192 tokens, so that the two cannot be confused."""
-    url = f"http://127.0.0.1:{(port := free_ports(1)[0])}"
     arguments = [
         *("--model", TOOLS / "smol.gguf", "--alias", "smol", "--chat-template", "chatml"),
-        *("--jinja", "--host", "127.0.0.1", "--port", str(port), "--ctx-size", "4096"),
+        *("--jinja", "--host", "127.0.0.1", "--port", "0", "--ctx-size", "4096"),
         # Threads that wait for each other crawl on a busy machine.
         *("--parallel", "1", "--threads", "1", "--temp", "0"),
         # Codex sets no limit and fails a reply that hits one, so a reply is one sentence.
         *("--predict", "64", "--reverse-prompt", "."),
     ]
-    with running("llama-server", arguments, f"{url}/health", tmp_path_factory.mktemp("llamacpp")):
+    with running("llama-server", arguments, "/health", tmp_path_factory.mktemp("llamacpp")) as url:
         yield url
 
 
 @pytest.fixture(scope="module")
 def ollama(tmp_path_factory):
     """Left to itself, it would cut every prompt to 512 tokens."""
-    host = f"127.0.0.1:{free_ports(1)[0]}"
     env = {
-        "OLLAMA_HOST": host,
+        "OLLAMA_HOST": "127.0.0.1:0",
         "OLLAMA_MODELS": str(TOOLS / "ollama-models"),
         "OLLAMA_CONTEXT_LENGTH": "512",
         "OLLAMA_NO_CLOUD": "1",
     }
-    with running("ollama", ["serve"], f"http://{host}", tmp_path_factory.mktemp("ollama"), **env):
-        yield f"http://{host}"
+    with running("ollama", ["serve"], "/", tmp_path_factory.mktemp("ollama"), **env) as url:
+        yield url

@@ -9,8 +9,12 @@ import pytest
 pytestmark = pytest.mark.slow
 
 QUESTION = "What is the capital of France? Answer in one word."
-# Codex's opening prompt must fit the window, and be read in seconds on one core.
+# Codex's opening prompt must fit the window, and be read in seconds on one core. It holds
+# no date or scratch path, so that the tiny model gives the same reply on every run.
 TRIMMED = """\
+include_environment_context = false
+include_permissions_instructions = false
+skills.include_instructions = false
 web_search = "disabled"
 agents.enabled = false
 features.goals = false
