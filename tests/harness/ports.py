@@ -1,16 +1,22 @@
 """Loopback ports for programs that cannot pick their own."""
 
+import secrets
 import socket
 import time
-from contextlib import ExitStack
+from contextlib import suppress
+
+# Below the range from which systems hand out ports. One from that range could go to any other
+# test's socket while the program is still starting.
+_UNASSIGNED = range(10_000, 32_768)
 
 
 def free_ports(count):
-    with ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [each.getsockname()[1] for each in sockets]
+    ports = set()
+    while len(ports) < count:
+        port = secrets.choice(_UNASSIGNED)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            ports.add(port)
+    return list(ports)
 
 
 def wait_until_listening(port, process):

@@ -16,8 +16,10 @@ TTL = 30 * DAY
 
 
 class Clock:
+    """Starts at noon tomorrow: far from a change of day, and ahead of Redis's own clock."""
+
     def __init__(self, now=None):
-        self.now = now or time.time()
+        self.now = now or (time.time() // DAY + 1.5) * DAY
 
     def __call__(self):
         return self.now
