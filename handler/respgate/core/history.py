@@ -254,6 +254,6 @@ def _is_blank(text: str) -> bool:
 
 def _decoded(data: str) -> str | None:
     try:
-        return base64.b64decode(data).decode("utf-8-sig")
+        return base64.b64decode("".join(data.split()), validate=True).decode("utf-8-sig")
     except (binascii.Error, ValueError):
         return None
