@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from respgate.core import limits
 from respgate.core.errors import GatewayError, Kind
-from respgate.responses.carrier import Carried, Summary, Unpacker, pack
+from respgate.responses.carrier import GATEWAY, Carried, Mark, Summary, Unpacker, pack
 from tests.providers.offline import Offline
 
 data = st.recursive(
@@ -43,6 +43,7 @@ def test_version_1_still_opens():
         "state": Carried(model.origin, 2, SIGNED, True),
         "mark": Carried(model.origin, 0),
         "summary": Summary("So far: naïve → right.", (("user", "Fix it."),)),
+        **{mark.value: Carried(GATEWAY, 0, mark) for mark in Mark},
     }
 
 
