@@ -8,7 +8,7 @@ from respgate.core.usage import Usage
 from respgate.responses.request import Params, Reasoning, TextOptions
 
 
-def envelope(params: Params, response_id: str, created_at: int, tools: object = ()) -> Json:
+def envelope(params: Params, response_id: str, created_at: int) -> Json:
     """A response in progress. Where the client set nothing, it states OpenAI's default."""
     reasoning = params.reasoning or Reasoning()
     return {
@@ -24,7 +24,7 @@ def envelope(params: Params, response_id: str, created_at: int, tools: object = 
         "usage": None,
         "previous_response_id": params.previous_response_id,
         "instructions": Raw(msgspec.json.encode(params.instructions)),
-        "tools": tools,  # Until the emitter knows them.
+        "tools": [],  # `Emitter.expect` fills them in.
         "tool_choice": _tool_choice(params.tool_choice),
         "parallel_tool_calls": params.parallel_tool_calls is not False,
         # Other values are tolerated in a request, but would make a response invalid.
