@@ -14,6 +14,7 @@ from respgate.state.chains import Chains
 from respgate.state.ledger import Ledger
 from respgate.web.app import create_app
 from tests.fakes import Reply, Stall, Status
+from tests.fakes.server import Exchange
 from tests.faults.pace import Clock, heartbeats_by_hand, stream_held
 from tests.faults.parts import TOOLS, WORK, limits, on_both_transports, send_raw, wait_until
 from tests.faults.servers import Listener, http, read_request
@@ -190,6 +191,22 @@ def test_a_reply_that_keeps_coming_is_no_stall(upstream, monkeypatch):
     clock.run(call.run())
     assert call.outcomes == ["completed"]
     assert call.records[0].duration_ms > 900_000
+
+
+def test_a_whole_reply_survives_a_body_that_never_ends(each, monkeypatch):
+    def stall(exchange, seconds, original=Exchange.pause):
+        clock.runs = True
+        original(exchange, seconds)
+
+    async def stop_time():
+        clock.runs = False
+
+    clock, call = Clock(monkeypatch), Call(each, stall_seconds=1, retries=0)
+    each.fake.script(replace(WORK, fault=Stall(999)))
+    monkeypatch.setattr(Exchange, "pause", stall)
+    before(monkeypatch, Chains, "save", stop_time)
+    clock.run(call.run())
+    assert (call.stream.text, len(call.stream.calls)) == (WORK.text, len(WORK.calls))
 
 
 def test_the_stream_ends_properly_before_the_platforms_deadline(upstream, monkeypatch):
