@@ -1,3 +1,4 @@
+import asyncio
 import itertools
 import socket
 import time
@@ -12,6 +13,8 @@ from respgate.core.errors import Kind
 from respgate.core.http import transport
 from respgate.state import dynamodb, dynamodb_api
 from respgate.state.chains import Chains, Turn
+from respgate.state.dynamodb_api import BACKOFF
+from respgate.state.formats import PIECE
 from respgate.state.keys import OWNER, Keys
 from respgate.state.ledger import Caps, Ledger
 from respgate.state.reports import Spend
@@ -25,7 +28,7 @@ pytestmark = [pytest.mark.anyio, only(DYNAMO)]
 
 @pytest.fixture
 def proxy(backend, monkeypatch):
-    monkeypatch.setattr(dynamodb_api, "BACKOFF", 0.001)
+    monkeypatch.setattr(dynamodb_api, "BACKOFF", 0.0001)
     with Proxy(backend.env["AWS_ENDPOINT_URL_DYNAMODB"]) as proxy:
         yield proxy
         proxy.shutdown()
@@ -72,17 +75,39 @@ async def test_reads_are_consistent_and_the_actions_are_few(store, proxy):
 
 
 @pytest.mark.parametrize(
-    "fault",
-    ["ProvisionedThroughputExceededException", "ThrottlingException", "InternalServerError"],
+    ("fault", "attempts", "named"),
+    [
+        ("ProvisionedThroughputExceededException", 20, "throttling"),
+        ("ThrottlingException", 20, "throttling"),
+        ("InternalServerError", 6, "InternalServerError"),
+    ],
 )
-async def test_passing_faults_are_retried_and_lasting_ones_refuse(store, proxy, fault):
+async def test_passing_faults_are_retried_and_lasting_ones_refuse(
+    store, proxy, fault, attempts, named
+):
     ledger = Ledger(store, TTL)
-    proxy.fault = first(5, fault)
+    proxy.fault = first(attempts - 1, fault)
     await ledger.check(OWNER, Caps(daily_usd=1))
-    proxy.fault = first(6, fault)
-    with fails(Kind.UNAVAILABLE, fault):
+    proxy.fault = first(attempts, fault)
+    with fails(Kind.UNAVAILABLE, named):
         await ledger.check(OWNER, Caps(daily_usd=1))
-    assert len(proxy.requests) == 12
+    assert len(proxy.requests) == 2 * attempts
+
+
+async def test_a_renewal_outwaits_a_partition_that_is_writing_a_wave_of_pieces(
+    store, proxy, monkeypatch
+):
+    """A partition takes 1,000 write units of 1 KB a second. No fake has that limit."""
+    busy_seconds, pauses, sleep = dynamodb._WAVE * PIECE / 1024 / 1000, [], asyncio.sleep
+    chains = Chains(store, TTL)
+    id = await say(chains, None)
+    monkeypatch.setattr(dynamodb_api, "BACKOFF", BACKOFF)
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds: pauses.append(seconds) or sleep(0))
+    proxy.fault = lambda action: (
+        "ThrottlingException" if action == "UpdateItem" and sum(pauses) < busy_seconds else None
+    )
+    await chains.load(id, "owner")
+    assert busy_seconds <= sum(pauses) < dynamodb_api.DEADLINE
 
 
 async def test_a_reply_that_cannot_be_read_is_not_taken_for_a_missing_row(store, proxy):

@@ -8,12 +8,13 @@ from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from respgate.core.errors import GatewayError
-from respgate.state.dynamodb_api import AT_ONCE, DynamoApi, Item, stall
+from respgate.state.dynamodb_api import DynamoApi, Item, stall
 from respgate.state.store import Group, Key, Row
 
 T = TypeVar("T")
 
 _MOST_UNFINISHED = 1024
+_WAVE = 16
 _COUNT = "n_"  # Starts the name of each counter attribute.
 
 # A write whose reply was lost is sent again, so a counter remembers its latest writes in a ring of
@@ -99,8 +100,9 @@ class DynamoStore:
             "ConditionExpression": "expires < :expires",
             "ExpressionAttributeValues": {":expires": {"N": str(expires)}},
         }
-        # In waves, which leave connections free for other requests.
-        for wave in _batches(keys, AT_ONCE * 2 // 3):
+        # An update counts as a write of the whole row, so one partition can take over five seconds
+        # for a wave of pieces. Waves also leave connections free for other requests.
+        for wave in _batches(keys, _WAVE):
             await _together(
                 self._api.on_table("UpdateItem", Key=_key(key), **change) for key in wave
             )

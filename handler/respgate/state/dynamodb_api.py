@@ -20,11 +20,13 @@ from respgate.state.store import unavailable
 Item = dict[str, Any]  # In a request, bytes stand for binary values. In a reply they are base64.
 
 AT_ONCE = 48
-BACKOFF = 0.04  # Seconds before the first retry; it doubles.
+BACKOFF = 0.04  # Seconds before the first retry; it doubles, four times.
 READ_SECONDS = 5  # For a reply to begin, and a second more for each MB sent.
 DEADLINE = 12  # For one call, with its retries and its wait for a connection.
 _CONNECT_SECONDS = 2
 _ATTEMPTS = 6
+# About ten seconds of them. A partition writes 1 MB a second, so a large turn has to wait.
+_THROTTLED_ATTEMPTS = 20
 _REPLY_BYTES = 2**25  # DynamoDB's limit of 16 MB, with room for base64.
 _THROTTLED = {
     "ProvisionedThroughputExceededException",
@@ -35,6 +37,10 @@ _THROTTLED = {
 
 class _Transient(Exception):
     """A failure that another attempt may get past."""
+
+
+class _Throttled(_Transient):
+    pass
 
 
 class _Line:
@@ -69,7 +75,8 @@ class DynamoApi:
                     try:
                         return self._result(line, action, *await _post(line, action, body))
                     except _Transient as error:
-                        if attempt + 1 == _ATTEMPTS or loop.time() > last_start:
+                        spent = attempt + 1 >= _ATTEMPTS or loop.time() > last_start
+                        if spent and not isinstance(error, _Throttled):
                             raise unavailable("DynamoDB", str(error)) from None
                     attempt = await stall(attempt)
         except TimeoutError:
@@ -95,7 +102,9 @@ class DynamoApi:
         code = str(reply.get("__type") or f"HTTP {status}").rpartition("#")[2][:80]
         if code == "ConditionalCheckFailedException":
             return None
-        if code in _THROTTLED or status >= 500:
+        if code in _THROTTLED:
+            raise _Throttled
+        if status >= 500:
             raise _Transient(f"it answered {code}")
         raise self._refusal(line, action, code)
 
@@ -110,9 +119,9 @@ class DynamoApi:
 
 async def stall(stalls: int) -> int:
     """Waits before another attempt, or gives up. Gives the new count of stalls."""
-    if stalls + 1 == _ATTEMPTS:
+    if stalls + 1 == _THROTTLED_ATTEMPTS:
         raise unavailable("DynamoDB", "it is throttling requests")
-    await asyncio.sleep(BACKOFF * 2**stalls * random.uniform(0.75, 1.25))
+    await asyncio.sleep(BACKOFF * 2 ** min(stalls, 4) * random.uniform(0.75, 1.25))
     return stalls + 1
 
 
