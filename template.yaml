@@ -120,7 +120,10 @@ Resources:
               Statement:
                 # Any region, because an inference profile routes between them.
                 - Effect: Allow
-                  Action: [bedrock:InvokeModelWithResponseStream]
+                  Action:
+                    - bedrock:GetInferenceProfile # AWS asks for it to call a profile.
+                    - bedrock:InvokeModel # AWS asks for it to count tokens.
+                    - bedrock:InvokeModelWithResponseStream
                   Resource:
                     - !Sub arn:${AWS::Partition}:bedrock:*::foundation-model/*
                     - !Sub arn:${AWS::Partition}:bedrock:*:${AWS::AccountId}:inference-profile/*

@@ -43,6 +43,8 @@ def test_bedrock_is_allowed_only_when_enabled():
     assert TEMPLATE["Parameters"]["EnableBedrock"]["Default"] == "false"
     assert allowed("bedrock") == set()
     assert allowed("bedrock", bedrock=True) == {
+        "GetInferenceProfile",
+        "InvokeModel",
         "InvokeModelWithResponseStream",
         "CountTokens",
         "ListFoundationModels",
@@ -51,12 +53,35 @@ def test_bedrock_is_allowed_only_when_enabled():
     assert VARIABLES["RESPGATE_BEDROCK"] == {"Ref": "EnableBedrock"}
 
 
-def test_every_action_is_one_that_iam_knows():
+def test_every_action_is_one_that_iam_knows_and_can_limit_as_written():
     known = json.loads((files("cfnlint") / "data/AdditionalSpecs/Policies.json").read_bytes())
     for statement in [*statements(bedrock=True), *DEPLOYER]:
         for action in statement["Action"]:
             service, name = action.split(":")
             assert name.lower() in known[service]["Actions"], action
+            takes_a_resource = known[service]["Actions"][name.lower()].get("Resources")
+            assert takes_a_resource or statement["Resource"] == "*", action
+
+
+def test_the_deployer_can_read_back_what_the_template_takes_attributes_of():
+    """For a GetAtt, CloudFormation reads the whole resource. Its schemas list these calls."""
+    needed = {
+        "dynamodb": "DescribeTable DescribeContinuousBackups DescribeContributorInsights "
+        "DescribeKinesisStreamingDestination DescribeTimeToLive GetResourcePolicy "
+        "ListTagsOfResource",
+        "iam": "GetRole GetRolePolicy ListAttachedRolePolicies ListRolePolicies",
+        "lambda": "GetFunction GetFunctionCodeSigningConfig GetFunctionRecursionConfig "
+        "GetFunctionScalingConfig GetFunctionUrlConfig GetRuntimeManagementConfig",
+        "logs": "DescribeIndexPolicies DescribeLogGroups DescribeResourcePolicies "
+        "GetDataProtectionPolicy ListTagsForResource",
+    }
+    actions = {action for statement in DEPLOYER for action in statement["Action"]}
+    for service, names in needed.items():
+        assert {f"{service}:{name}" for name in names.split()} <= actions
+
+
+def test_the_deployers_policy_fits_in_a_managed_policy():
+    assert len("".join((ROOT / "infra" / "deployer-policy.json").read_text().split())) <= 6144
 
 
 @pytest.mark.parametrize(
