@@ -17,6 +17,7 @@ from tests.harness import machine
 
 CASES = {
     "adapters": turns.adapters,
+    "paced": turns.paced,
     "mcp": turns.mcp_tools,
     "images": turns.images,
     "patch": turns.patch,

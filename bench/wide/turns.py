@@ -2,9 +2,12 @@
 
 import base64
 import contextlib
+import dataclasses
 import functools
 import io
+import itertools
 import json
+import re
 import statistics
 import tempfile
 from pathlib import Path
@@ -18,8 +21,10 @@ from tests.codex.kit import patch as as_patch
 from tests.fakes import Reply
 from tests.harness.codex import Codex, apply_patch, shell
 from tests.harness.gateway import AS_CODEX
+from tests.harness.stream import Stream
 
 STEPS, DELTAS, TOOLS, IMAGES, PATCH_LINES = 10, 300, 100, 2, 2_500
+PACED_DELTAS, MOST_BYTES_PER_DELTA = 60, 400
 _MARK = "0f0f0f0f0f0f"  # In every MCP tool. Replacing it makes tools that the gateway never saw.
 _COMMAND = {"type": "object", "properties": {"cmd": {"type": "string"}}, "required": ["cmd"]}
 _TOOLS = [
@@ -48,12 +53,42 @@ def adapters(rig):
         yield f"{name}, not streamed", size, *costs[False]
 
 
+def paced(rig):
+    """Each delta arrives alone, as a real model's do, so none can share another's work."""
+    replies = {
+        "text": lambda words: Reply(words),
+        "reasoning": lambda words: Reply("Done.", words),
+        "arguments": lambda words: Reply(calls=[shell(words)]),
+        "patch": lambda words: Reply(calls=[apply_patch(as_patch("*** Add File: a", f"+{words}"))]),
+    }
+    for (name, upstream), (kind, reply) in itertools.product(
+        rig.upstreams.items(), replies.items()
+    ):
+        sizes = []
+
+        def ask(words, upstream=upstream, reply=reply, sizes=sizes):
+            upstream.fake.script(dataclasses.replace(reply(words), gap=0.001))
+            body = _request(upstream, "Go.")
+            sent = rig.shared.http.post("/responses", json=body, headers=AS_CODEX)
+            response = Stream(sent.text).response
+            assert response["status"] == "completed", response["error"]
+            assert _letters(words) in _letters(json.dumps(response["output"], ensure_ascii=False))
+            sizes.append(len(sent.content))
+
+        texts = [rig.words(PACED_DELTAS * scale * 6) for scale in SCALES]
+        with _deltas_of(6):
+            costs = [rig.shared.cost(functools.partial(ask, text), 3) for text in texts]
+        per_delta = (sizes[-1] - sizes[0]) / (PACED_DELTAS * (SCALES[-1] - 1))
+        assert per_delta < MOST_BYTES_PER_DELTA, f"{name}, {kind}: {per_delta:.0f} bytes a delta"
+        yield f"Paced {kind}, {name}", f"{PACED_DELTAS} deltas", *costs
+
+
 def mcp_tools(rig):
     usual, large = (_capture(rig, TOOLS * scale) for scale in SCALES)
     for name in MAIN:
         upstream = rig.upstreams[name]
         costs = _first_and_again(rig, upstream, usual)
-        # Chat Completions takes at most 128 tools.
+        # Past 128 tools, Chat Completions gets the rest as one, which the check would not count.
         large_costs = (None, None) if name == "chat" else _first_and_again(rig, upstream, large)
         for label, *pair in zip(("first sight", "repeated"), costs, large_costs, strict=True):
             yield f"Codex with MCP tools, {name}, {label}", f"{TOOLS} tools", *pair
@@ -87,6 +122,11 @@ def patch(rig):
         with _deltas_of(100):
             costs = [rig.shared.cost(functools.partial(ask, text), 3) for text in texts]
         yield f"Patch, {name}", "200 KB", *costs
+
+
+def _letters(text):
+    """So that text can be found however often it was escaped."""
+    return re.sub(r"u00e9|[^a-z]", "", text)
 
 
 def _request(upstream, content, **fields):
