@@ -140,3 +140,10 @@ def test_the_secret_overrides_the_environment_except_for_the_store(monkeypatch):
     environ = {"RESPGATE_STORE": "dynamodb:mine", "A": "environment", "B": "environment"}
     values = {"RESPGATE_STORE": "dynamodb:other", "A": "secret", "respgate.toml": "x = 1"}
     assert secret.overlay(environ, values) == (environ | {"A": "secret"}, "x = 1")
+
+
+def test_aws_keys_in_the_secret_are_not_paired_with_the_roles_token():
+    role = {"AWS_ACCESS_KEY_ID": "ROLE", "AWS_SESSION_TOKEN": "role"}
+    role |= {"GATEWAY_AUTH_TOKEN": TOKEN, "RESPGATE_STORE": "dynamodb:mine"}
+    assert secret.overlay(role, {}).values["AWS_SESSION_TOKEN"] == "role"
+    assert "AWS_SESSION_TOKEN" not in secret.overlay(role, {"AWS_ACCESS_KEY_ID": "OWN"}).values

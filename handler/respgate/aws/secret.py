@@ -49,6 +49,8 @@ def decode(text: str) -> dict[str, str]:
 def overlay(environ: Mapping[str, str], values: Mapping[str, str]) -> Settings:
     """Settings from `values`, then the environment, which alone chooses the store."""
     merged = {**environ, **{name: values[name] for name in values if name != STORE}}
+    if "AWS_ACCESS_KEY_ID" in values and "AWS_SESSION_TOKEN" not in values:
+        merged.pop("AWS_SESSION_TOKEN", None)  # It is the role's, and valid only with its key.
     toml = merged.pop(CONFIG_KEY, None)
     return parse(merged, toml)
 
