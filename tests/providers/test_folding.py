@@ -31,6 +31,15 @@ def test_every_tool_can_be_called_and_the_history_shows_how(upstream, serve):
     assert second.tools == first.tools
 
 
+def test_calls_keep_the_order_in_which_they_were_made(upstream, serve):
+    deepseek = upstream("deepseek")
+    deepseek.fake.script(Reply(calls=[Call("desk__t0", {}), LAST, Call("ls", {})]))
+
+    calls = serve(deepseek).stream(tools=TOOLS).calls
+
+    assert [call["name"] for call in calls] == ["t0", "t149", "ls"]
+
+
 def test_a_forced_tool_and_the_answer_stay_tools_of_their_own(upstream, serve):
     groq = upstream("groq")
     groq.fake.script(Reply(calls=[Call("t149", {})]))

@@ -47,22 +47,35 @@ def _form(tool: Tool) -> Json:
 
 
 class Unfolder:
-    """Turns one reply's calls to `TOOL` into the calls that they hold, once the reply is whole."""
+    """Turns one reply's calls to `TOOL` into the calls that they hold, once the reply is whole.
+
+    What follows such a call waits with it, since a client runs calls in the order that they come.
+    """
 
     def __init__(self) -> None:
-        self._held: dict[int, tuple[CallStart, list[str]]] = {}
+        self._held: list[Event] = []
+        self._arguments: dict[int, list[str]] = {}  # Of each call to `TOOL`.
 
     def filter(self, events: Iterable[Event]) -> Iterator[Event]:
         for event in events:
             if type(event) is CallStart and event.name == TOOL:
-                self._held[event.key] = (event, [])
-            elif type(event) is CallDelta and event.key in self._held:
-                self._held[event.key][1].append(event.text)
-            else:
-                if type(event) is Finish and event.reason == "stop":
-                    for start, pieces in self._held.values():
-                        yield from _unfolded(start, "".join(pieces))
+                self._arguments[event.key] = []
+            if type(event) is CallDelta and event.key in self._arguments:
+                self._arguments[event.key].append(event.text)
+            elif type(event) is Finish:
+                yield from self._release(is_whole=event.reason == "stop")
                 yield event
+            elif self._arguments:
+                self._held.append(event)
+            else:
+                yield event
+
+    def _release(self, *, is_whole: bool) -> Iterator[Event]:
+        for event in self._held:
+            if type(event) is not CallStart or event.name != TOOL:
+                yield event
+            elif is_whole:
+                yield from _unfolded(event, "".join(self._arguments[event.key]))
 
 
 def _unfolded(start: CallStart, text: str) -> Iterator[Event]:
