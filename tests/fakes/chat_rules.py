@@ -3,6 +3,7 @@
 import re
 
 from tests.fakes import claude
+from tests.fakes.moonshot import check_moonshot_schema
 from tests.fakes.rules import NAME, check_openai_schema, is_image_url, matches, need, only, parsed
 
 FIELDS = "model messages stream max_tokens temperature top_p stop tools tool_choice response_format"
@@ -23,6 +24,7 @@ DETAIL_STATE = {
     "reasoning.summary": "summary",
     "reasoning.encrypted": "data",
 }
+CLAUDE_TOOL = " cache_control eager_input_streaming"
 UNANSWERED = (
     "An assistant message with 'tool_calls' must be followed by tool messages responding to "
     "each 'tool_call_id'."
@@ -97,7 +99,7 @@ class ChatRequest:
                 seen.search = True
                 continue
             need(tool["type"] == "function", f"tools: unknown variant `{tool['type']}`")
-            self.only(tool, "type function" + " cache_control" * self.claude, "tools")
+            self.only(tool, "type function" + CLAUDE_TOOL * self.claude, "tools")
             function = tool["function"]
             self.only(function, "name description parameters strict", "tools.function")
             name, schema = function["name"], function.get("parameters")
@@ -105,6 +107,8 @@ class ChatRequest:
             need(name not in seen.tools, f"Duplicate function name '{name}'.")
             if "parameters" in function:
                 check_openai_schema(schema, name, function.get("strict"))
+                if self.name == "kimi":
+                    check_moonshot_schema(schema)
             seen.add_tool(name, schema, function.get("description"))
             self.chain.feed(function)
             self.end_block(tool)

@@ -8,6 +8,7 @@ from tests.fakes.rules import IMAGE_TYPES, Refusal, matches, need, only, subsche
 
 NAME = r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}"
 PLACEHOLDER = "skip_thought_signature_validator"
+LOOPS = "ref loops are only supported if they include optional or nullable property values"
 FIELDS = (
     "model contents systemInstruction tools toolConfig generationConfig safetySettings "
     "cachedContent continuationToken serviceTier"
@@ -70,6 +71,23 @@ def has_key(value, key):
     if isinstance(value, dict):
         return key in value or has_key(list(value.values()), key)
     return isinstance(value, list) and any(has_key(item, key) for item in value)
+
+
+def check_loops(node, root, followed=()):
+    """Follow all that a value must hold, which to Gemini includes a union's every member."""
+    if not isinstance(node, dict):
+        return
+    if ref := node.get("$ref"):
+        need(ref not in followed, f"{LOOPS}, but a ref loop of required fields was found at {ref}")
+        target = root
+        for step in ref.split("/")[1:]:
+            target = target[int(step)] if isinstance(target, list) else target.get(step, {})
+        check_loops(target, root, (*followed, ref))
+    members = node.get("anyOf", [])
+    needed = [node.get("properties", {}).get(name) for name in node.get("required", ())]
+    needed += [] if {"type": "null"} in members else members
+    for child in (*needed, node.get("additionalProperties")):
+        check_loops(child, root, followed)
 
 
 class GeminiRequest:
@@ -140,6 +158,7 @@ class GeminiRequest:
             schema = self.subset(function["parameters"], "parameters")
         elif schema is not None:
             need(schema.get("type") == "object", "parameters_json_schema must be of type object")
+            check_loops(schema, schema)
         self.seen.add_tool(name, schema, function.get("description"))
         self.seen.prompt.end_block()
 

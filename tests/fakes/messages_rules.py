@@ -14,6 +14,7 @@ TOOL_FIELDS = (
     "type name description input_schema strict cache_control defer_loading "
     "eager_input_streaming input_examples allowed_callers"
 )
+NATIVE_PATHS = ("/v1/messages", "/count_tokens")  # Not InvokeModel's.
 SEARCH_FIELDS = (
     "type name max_uses user_location allowed_domains blocked_domains allowed_callers cache_control"
 )
@@ -102,6 +103,10 @@ class MessagesRequest:
             where = f"tools.{number}"
             if tool.get("type", "custom") == "custom":
                 only(tool, TOOL_FIELDS, f"{where}.custom.{EXTRA}")
+                need(
+                    "eager_input_streaming" not in tool or self.seen.path.endswith(NATIVE_PATHS),
+                    f"{where}.custom.eager_input_streaming: Extra inputs are not permitted",
+                )
                 need(matches(NAME, tool["name"]), f"{where}.name: String should match '^{NAME}$'")
                 need(isinstance(tool.get("description", ""), str), f"{where}.description: invalid")
                 schema = tool["input_schema"]

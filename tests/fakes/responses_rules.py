@@ -141,6 +141,8 @@ class ResponsesRequest:
                 seen.search = True
             elif kind == "namespace":
                 need(tool["tools"], "Invalid 'tools.tools': empty array.")
+                described = tool["description"] or self.dialect != "azure"
+                need(described, "Invalid 'tools.description': empty string.", code="empty_string")
                 self.tools(tool["tools"], name)
             else:
                 if tool.get("parameters") is not None:

@@ -55,7 +55,7 @@ def test_a_profile_is_reached_by_its_arn(upstream, serve):
 def test_betas_move_into_the_body():
     body = Pipeline("bedrock-claude", "us.anthropic.claude-sonnet-4-5-20250929-v1:0").encode([ASK])
 
-    assert body["anthropic_beta"] == ["interleaved-thinking-2025-05-14"]
+    assert "interleaved-thinking-2025-05-14" in body["anthropic_beta"]
 
 
 def test_events_are_the_same_however_the_bytes_are_split():
@@ -76,13 +76,13 @@ def test_a_failure_inside_the_stream_keeps_its_reason(upstream, serve):
 def test_the_official_client_sends_the_same_and_reads_the_fake():
     ours = Pipeline("bedrock-claude", SONNET)
     body = ours.encode([ASK])
-    fields = {name: value for name, value in body.items() if name != "anthropic_version"}
+    fields = {name: value for name, value in body.items() if not name.startswith("anthropic_")}
     with BedrockFake() as fake:
         fake.script(TURN)
         with anthropic.AnthropicBedrock(
             base_url=fake.url, api_key=fake.key, aws_region=fake.region
         ) as client:
-            older = {"anthropic_version": body["anthropic_version"]}
+            older = {name: body[name] for name in body.keys() - fields.keys()}
             with client.messages.stream(model=SONNET, extra_body=older, **fields) as stream:
                 assert stream.get_final_text() == TURN.text
 

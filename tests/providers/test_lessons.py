@@ -39,6 +39,8 @@ def learned(wire_format, error):
     [
         ("messages[3].content must be a string", {"images": False}),
         ("Image inputs are not supported by this model.", {"images": False}),
+        ("This model doesn't support the image field for user messages.", {"images": False}),
+        ("messages.content.type 参数非法，取值范围 ['text']", {"images": False}),  # noqa: RUF001
         ("Invalid image input: it cannot be decoded.", {}),
         ("At most 5 image(s) may be provided in one request.", {"max_images": 5}),
         ("Too many images: 30 provided, but llama-4-scout supports 3.", {"max_images": 3}),
@@ -91,6 +93,7 @@ def test_a_server_error_teaches_only_about_images():
     [
         ("Request payload size exceeds the limit: 20971520 bytes.", 400, Kind.OVERFLOW),
         ("The prompt is longer than the maximum model length of 8192.", 400, Kind.OVERFLOW),
+        ("total message size 2100954 exceeds limit 2097152", 400, Kind.OVERFLOW),
         ("Prompt too long", 400, Kind.OVERFLOW),
         ("The input (9 tokens) is longer than the model's context length.", 400, Kind.OVERFLOW),
         ("Input length 9 exceeds the maximum allowed input length of 8.", 400, Kind.OVERFLOW),
@@ -175,12 +178,13 @@ def test_a_lesson_is_for_one_caller_and_model_and_the_oldest_is_forgotten():
         "Could not process image",
     ],
 )
-def test_a_bad_image_is_an_error_when_attached_and_ends_no_thread(upstream, serve, message):
+@pytest.mark.parametrize("answer", [{"output": [IMAGE]}, {"then": [IMAGE]}])
+def test_a_bad_image_is_an_error_only_before_a_thread_has_begun(upstream, serve, message, answer):
     claude = upstream("messages")
     claude.fake.respond = lambda seen: Status(400, message) if seen.images else "Done."
     gateway = serve(claude)
     thread = Thread(gateway)
     thread.step(claude, Reply(calls=[Call("ls", {})]))
 
-    assert thread.answer([IMAGE]).output_text == "Done."
+    assert thread.answer(**answer).output_text == "Done."
     assert gateway.post([{"role": "user", "content": [IMAGE]}]).status_code == 400

@@ -45,7 +45,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     calls_need_tools: bool = False  # Calls in the history are refused when no tool is declared.
     call_ids: Literal["portable", "nine", "verbatim"] = "portable"
     inline_refs: bool = False  # It mishandles `$ref` in a tool's schema.
-    flat_schemas: bool = False  # It refuses those, and also a type beside `anyOf`.
+    flat_schemas: bool = False  # It needs a tool's schema as `schema.flattened` writes it.
     plain_keys: bool = False  # It refuses a parameter with a name such as `$filter` or `ids[]`.
     strict_tools: bool = True  # It takes `strict` on a tool.
     structured: Structured = "native"

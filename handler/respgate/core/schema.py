@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Callable
+from types import NoneType
 from typing import Any
 from urllib.parse import unquote
+
+import msgspec
 
 from respgate.core.conversation import Json
 
@@ -19,6 +22,7 @@ _UNSENT = frozenset({"encrypted", "$schema", "$id"})  # `encrypted` is Codex's o
 _BOUNDS = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
 _PLAIN_KEY = re.compile(r"[A-Za-z0-9_.-]{1,64}").fullmatch
 _PATTERN_SYNTAX = re.compile(r"[\\^$.*+?()[\]{}|]")
+_SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
 _INLINE_BUDGET = 2_000  # Nodes. References can otherwise expand exponentially.
 
 
@@ -123,8 +127,54 @@ def with_plain_keys(root: Json) -> Json:
 
 
 def flattened(root: Json) -> Json:
-    """A schema that allows at least as much, without references or limits beside an `anyOf`."""
-    return _bare_unions(inline_refs(root))
+    """A schema that allows at least as much, in the narrow form that Kimi's validator takes.
+
+    It has no references: where one would recur, or the schema grow huge, only its type is left.
+    """
+    budget = _INLINE_BUDGET
+
+    def expand(schema: Json, active: tuple[str, ...]) -> Json:
+        nonlocal budget
+        budget -= 1
+        if not isinstance(ref := schema.get("$ref"), str):
+            own = {k: v for k, v in schema.items() if k not in DEFINITIONS}
+            return map_children(own, lambda child: expand(child, active))
+        target = resolve(schema, root)
+        if budget < 0 or ref in active or len(active) > 8:
+            stub = {k: v for k, v in target.items() if k == "type"}
+            return _portable_node(stub, stub)
+        return expand(target, (*active, ref))
+
+    return _explicit(_bare_unions(expand(root, ())))
+
+
+def _explicit(schema: Json) -> Json:
+    """Spells out what JSON Schema lets a writer imply."""
+    schema = map_children(schema, _explicit)
+    if isinstance(schema.get("items"), bool):
+        schema["items"] = {}
+    if "anyOf" in schema:
+        schema["anyOf"] = [member if isinstance(member, dict) else {} for member in schema["anyOf"]]
+    if schema.keys() & {"properties", "required"}:
+        given = schema.get("properties", {}).items()
+        named: Json = {k: {} if v is True else v for k, v in given if v is not False}
+        unnamed: Json = {name: {} for name in schema.get("required", ()) if name not in named}
+        schema["properties"] = named | unnamed
+    return _typed_enum(schema) if "enum" in schema else schema
+
+
+def _typed_enum(schema: Json) -> Json:
+    """An enum holds one plain type, or strings and null. Any other goes into the description."""
+    values, stated = schema["enum"], schema.get("type")
+    kinds = {_SCALARS.get(type(value), "") for value in values}
+    kinds -= {"integer"} if "number" in kinds else set()
+    plain = {"string"} if kinds == {"string", "null"} else kinds
+    allowed = {stated} if isinstance(stated, str) else set(stated or _SCALARS.values())
+    if len(plain) == 1 and plain <= allowed | ({"integer"} if "number" in allowed else set()):
+        (kind,) = plain
+        return schema | {"type": [kind, "null"] if kinds != plain else kind}
+    words = f"One of: {msgspec.json.encode(schema.pop('enum')).decode()}"
+    return schema | {"description": f"{schema.get('description', '')} {words}".lstrip()}
 
 
 def _bare_unions(schema: Json) -> Json:

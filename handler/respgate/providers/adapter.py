@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 # The reply that stands between tool results and the user's words, where those may not meet.
 ACKNOWLEDGEMENT = "I have the tool results."
+# On a tool. Without it Claude holds an argument back until it is whole, which can take minutes.
+EAGER: Json = {"eager_input_streaming": True}
 
 
 class HttpRequest(Struct, frozen=True):
@@ -104,6 +106,11 @@ def declaration(tool: Tool, **schema: Json) -> Json:
     """A function as most formats declare it. Each has its own name for the `schema`."""
     described = {"description": tool.description} if tool.description else {}
     return {"name": tool.name, **described, **schema, **({"strict": True} if tool.strict else {})}
+
+
+def called(name: str) -> str:
+    """A call's tool, without the markup that servers of open models let into its name."""
+    return name.partition("<")[0].strip() or name
 
 
 def at_most_one(temperature: float | None, notices: Notices) -> float | None:

@@ -22,7 +22,7 @@ _DENIAL = (
 )
 _SCHEMA_LIMIT = (
     r"invalid json schema|compiled grammar|schema is too complex|too many states|xgrammar"
-    r"|object with no properties"
+    r"|object with no properties|ref loops are only supported"
 )
 _TOO_MANY_IMAGES = (
     r"too many images|number of images|image count|at most \d+ image|\d+ images, exceeding"
@@ -50,9 +50,10 @@ def _denied(subject: str) -> str:
 
 
 _BLIND = (
-    _denied(r"image.inputs?\b|image content")
+    _denied(r"image.inputs?\b|image (content|field)")
     + r"|support (images|vision|multimodal)|not a multimodal|variant .?image_url"
     + r"|image_url is only supported|required for image input|content.{0,12} must be a string"
+    + r"|content\.type .{0,40}\['text'\]"
 )
 
 
@@ -65,14 +66,15 @@ class _Rule(NamedTuple):
 
 _RULES = (
     _Rule("cache_marks", False, r"cache_control"),
+    _Rule("eager_calls", False, r"eager_input_streaming|invalid beta flag", lambda r: r.tools),
     _Rule("plain_keys", True, r"property keys should match"),
-    _Rule("flat_schemas", True, r"moonshot flavored json schema"),
+    _Rule("flat_schemas", True, r"moonshot flavored json schema|ref loops are only supported"),
     _Rule("summaries", False, r"reasoning\.summary|reasoning summaries", lambda r: r.summary),
     _Rule("verbosity", False, _denied(r"verbosity"), lambda r: r.verbosity),
     _Rule("phases", False, _denied(r"\.phase\b")),
     _Rule("usage_option", False, _denied(r"stream_options")),
     _Rule("limit_field", "max_completion_tokens", r"use .max_completion_tokens. instead"),
-    _Rule("replays_reasoning", False, _denied(r"reasoningcontent")),
+    _Rule("replays_reasoning", False, _denied(r"reasoningcontent") + "|cannot contain reasoning"),
     _Rule(
         "tool_choices",
         (),
@@ -167,9 +169,9 @@ def _on_images(text: str, request: Request, facts: Facts) -> Json:
     if re.search(_TOO_MANY_IMAGES, text):
         most = max((number for number in _numbers(text) if number < sent), default=0)
         return {"max_images": most} if most else {}
-    # Whoever has just attached a bad image is told so. Once it is history, nobody can mend it.
-    is_new = any(isinstance(part, Image) for part in request.messages[-1].parts)
-    if re.search(_BLIND, text) or (re.search(_BAD_IMAGE, text) and not is_new):
+    # Codex keeps a refused message and sends it again with the next, so an error would be final.
+    has_begun = any(message.role == "assistant" for message in request.messages)
+    if re.search(_BLIND, text) or (re.search(_BAD_IMAGE, text) and has_begun):
         return {"images": False}
     return {}
 

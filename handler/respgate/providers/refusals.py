@@ -14,9 +14,12 @@ from respgate.core.errors import GatewayError, Kind
 
 _MESSAGE_CHARS = 2_000
 _PARAM = re.compile(r"[\w.\[\]]{1,100}").fullmatch  # OpenAI names what it refuses only there.
+_QUOTED_CALL = re.compile(r"(?s)^(error parsing tool call:) raw='.*',(?= err=)")  # By Ollama.
 
 # Matched against the error's codes and message, in order, before its status is looked at.
 _PATTERNS = {
+    # The model garbled a call, and another try may not. It is first, as it can quote that call.
+    Kind.UPSTREAM: r"tool_use_failed",
     Kind.QUOTA: r"insufficient_quota|credit_balance_exhausted|spend_limit_exceeded|billing_error"
     r"|exceeded_current_quota_error|credit balance is too low|insufficient balance"
     r"|reached your specified .{0,20}usage limits|spend (cap|limit)"
@@ -30,7 +33,8 @@ _PATTERNS = {
     r"|prompt exceeds max length|greater than the context length"
     r"|longer than the maximum model length|context size has been exceeded"
     r"|request payload size exceeds|longer than the model.?s context|range of input length"
-    r"|maximum allowed input length|prompt token count of \d+ exceeds",
+    r"|maximum allowed input length|prompt token count of \d+ exceeds"
+    r"|loaded with context length of only|total message size \d+ exceeds",
     Kind.STALE_STATE: r"invalid_encrypted_content|bound to a different conversation"
     r"|(invalid|corrupted) .{0,10}signature|thought.signature|thinking.{0,60}cannot be modified"
     r"|provided without its required|item with id .{0,100} not found|could not decrypt"
@@ -39,7 +43,6 @@ _PATTERNS = {
     Kind.UNKNOWN_MODEL: r"model_not_found|model identifier is invalid|not a valid model",
     Kind.FILTERED: r"\[content_filter\]|content_policy_violation",
     Kind.OVERLOADED: r"overloaded|serviceunavailableexception|\[unavailable\]",
-    Kind.UPSTREAM: r"tool_use_failed",  # The model garbled a call; another try may not.
 }
 _STATUSES = {
     401: Kind.PROVIDER_AUTH,
@@ -120,7 +123,7 @@ def _read(payload: Any) -> tuple[str, list[str | int]]:
             inner, key=len, default=None
         )
     message += payload if isinstance(payload, str) else "The provider gave no reason."
-    return message[:_MESSAGE_CHARS], codes
+    return _QUOTED_CALL.sub(r"\1", message)[:_MESSAGE_CHARS], codes
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -23,6 +23,7 @@ from respgate.core.conversation import (
 from respgate.core.model import Model
 from respgate.providers.adapter import (
     ACKNOWLEDGEMENT,
+    EAGER,
     cache_points,
     declaration,
     present,
@@ -41,7 +42,8 @@ def encode(request: Request, model: Model[ChatFacts]) -> Json:
     if facts.usage_option:
         body["stream_options"] = {"include_usage": True}
     functions = (declaration(tool, parameters=tool.parameters) for tool in request.tools)
-    tools: list[Json] = [{"type": "function", "function": function} for function in functions]
+    eager = EAGER if facts.eager_calls else {}
+    tools: list[Json] = [{"type": "function", "function": each, **eager} for each in functions]
     if request.search:
         tools.append({"type": facts.search_tool})
     if tools:

@@ -19,6 +19,7 @@ class ChatFacts(Facts, frozen=True, kw_only=True):
     unsigned_detail: Json = {}
     think_tags: bool = True  # A reply that opens with <think> is reasoning up to </think>.
     cache_marks: bool = False
+    eager_calls: bool = False  # It can ask Claude to stream a long argument as it is written.
     # Where it takes the key that leads a thread's requests to the same cache.
     cache_key_field: str = ""
     cache_key_header: str = ""

@@ -18,7 +18,14 @@ from respgate.core.conversation import (
     inline,
 )
 from respgate.core.model import Model
-from respgate.providers.adapter import at_most_one, cache_points, declaration, present, read_state
+from respgate.providers.adapter import (
+    EAGER,
+    at_most_one,
+    cache_points,
+    declaration,
+    present,
+    read_state,
+)
 from respgate.providers.messages.facts import API_VERSION, MessagesFacts
 from respgate.providers.messages.state import Carried, Split, text_blocks
 
@@ -32,7 +39,8 @@ _TOO_LARGE = "[An image was left out here because it is too large for this model
 
 def encode(request: Request, model: Model[MessagesFacts], notices: Notices) -> Json:
     facts = model.facts
-    tools = [declaration(tool, input_schema=tool.parameters) for tool in request.tools]
+    eager = EAGER if facts.eager_calls else {}
+    tools = [declaration(tool, input_schema=tool.parameters) | eager for tool in request.tools]
     if request.search:
         tools.append(_search_tool(request.search, facts))
     system = [{"type": "text", "text": request.system}] if request.system.strip() else []

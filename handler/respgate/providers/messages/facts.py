@@ -26,6 +26,7 @@ class MessagesFacts(Facts, frozen=True, kw_only=True):
     thinks_by_default: bool = False
     no_thinking: Literal["disabled", "between_tools"] = "disabled"  # The type for effort none.
     signs_thinking: bool = False  # Thinking without a signature is refused.
+    eager_calls: bool = False  # It can stream a long argument, and is otherwise silent meanwhile.
     cache_marks: bool = True
     cache_ttl: Literal["5m", "1h"] = "5m"
     search_tool: str = "web_search_20250305"

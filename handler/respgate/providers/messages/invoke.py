@@ -6,8 +6,10 @@ import msgspec
 
 from respgate.core.conversation import Json
 from respgate.providers import bedrock
-from respgate.providers.adapter import present
+from respgate.providers.adapter import EAGER, present
 from respgate.providers.frames import Frames
+
+_EAGER_BETA = "fine-grained-tool-streaming-2025-05-14"
 
 
 class _Chunk(msgspec.Struct, gc=False):
@@ -20,6 +22,10 @@ _decode = msgspec.json.Decoder(_Chunk).decode
 def wrap(body: Json, betas: tuple[str, ...]) -> Json:
     """The address names the model and asks for a stream, and the headers move into the body."""
     kept = {name: value for name, value in body.items() if name not in ("model", "stream")}
+    if any(EAGER.keys() <= tool.keys() for tool in body.get("tools", ())):
+        # This route refuses the tools' field, and takes the beta that it replaced.
+        kept["tools"] = [{k: v for k, v in t.items() if k not in EAGER} for t in body["tools"]]
+        betas = (*betas, _EAGER_BETA)
     return kept | present(anthropic_version="bedrock-2023-05-31", anthropic_beta=betas or None)
 
 

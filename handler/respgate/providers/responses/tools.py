@@ -35,7 +35,8 @@ class Toolbox:
             else:
                 members = namespaces.setdefault(source.namespace, [])
                 if not members:
-                    about = {"name": source.namespace, "description": source.namespace_description}
+                    text = source.namespace_description or source.namespace  # Azure needs one.
+                    about = {"name": source.namespace, "description": text}
                     declared.append({"type": "namespace", **about, "tools": members})
                 members.append(_as_declared(tool))
         if search := self._request.search:
