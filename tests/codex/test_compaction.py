@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.codex.kit import on_every, on_main, png, said, unexpected_refusals
+from tests.codex.kit import on_every, on_main, png, said
 from tests.fakes import Overflow, Reply
 from tests.harness.codex import shell
 
@@ -36,8 +36,11 @@ def compact_once(fake, agent, usage=FULL):
 def test_a_history_of_calls_is_summarised_with_no_tools(name, start):
     fake, agent = start(name, facts=WINDOW)
 
-    assert not compact_once(fake, agent).tools
-    assert not unexpected_refusals(fake)
+    asking = compact_once(fake, agent)
+
+    assert not asking.tools
+    assert b"cache_control" not in asking.raw
+    assert not fake.refusals
 
 
 @pytest.mark.slow
@@ -58,7 +61,7 @@ def test_the_turn_after_an_overflow_compacts_however_old_the_thread(name, model,
 
 def test_a_reply_with_no_summary_does_not_replace_the_history(start):
     fake, agent = start("chat", facts=WINDOW)
-    no_summaries = (Reply(), Reply(" \n", "Only a thought.", [shell("ls")]))
+    no_summaries = (Reply(), Reply("Let me look.", "A thought.", [shell("ls")]))
     fake.script(Reply("First.", calls=[shell("true")], usage=FULL), *no_summaries, SUMMARY, "Done.")
 
     assert agent.exec("Work.").answer == "Done."

@@ -5,6 +5,7 @@ import pytest
 from tests.codex.kit import on_main, said
 from tests.fakes import Reply, Status
 from tests.harness.codex import shell
+from tests.harness.gateway import AS_CODEX
 
 REMINDER = "Your last reply was empty."
 
@@ -42,6 +43,35 @@ def test_a_second_in_a_row_is_an_error_and_the_thread_lives(upstream, serve, cod
     assert "gave an empty reply twice" in stopped.errors[-1]
     assert len(provider.fake.requests) == 2
     assert agent.exec("resume", "--last", "Go on.").answer == "Done."
+
+
+def test_compaction_does_not_hide_the_second(start):
+    fake, agent = start("chat", facts="window = 100_000")
+    empties = iter([Reply(usage={"input": 95_000})] * 3)
+    fake.respond = lambda seen: next(empties, "Done.") if seen.tools else "A summary."
+
+    assert "gave an empty reply twice" in agent.exec("Work.", check=False).stdout
+
+
+def test_a_model_that_only_ever_calls_is_not_reminded_for_ever(upstream, serve):
+    provider = upstream()
+    provider.fake.respond = lambda seen: Reply("\n", "The answer, in the wrong place.")
+    gateway = serve(provider)
+    history = [{"role": "user", "content": "Work."}]
+
+    def ask():
+        return gateway.post(history, headers=AS_CODEX, store=False).json()
+
+    for step in range(10):
+        history += ask()["output"]
+        history += [
+            {"type": "function_call", "call_id": f"c{step}", "name": "ls", "arguments": "{}"},
+            {"type": "function_call_output", "call_id": f"c{step}", "output": "a"},
+        ]
+
+    assert "keeps giving empty replies" in ask()["error"]["message"]
+    history.append({"role": "user", "content": "Go on."})
+    assert ask()["end_turn"] is False
 
 
 @pytest.mark.parametrize("stream", [True, False])

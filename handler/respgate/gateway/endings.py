@@ -2,17 +2,21 @@
 
 from collections.abc import Sequence
 
+from respgate.core.conversation import Json
 from respgate.core.errors import GatewayError, Kind
-from respgate.gateway.marks import standing_mark
+from respgate.gateway.marks import marks_since_words, standing_mark
+from respgate.gateway.summaries import Summariser
 from respgate.responses.carrier import Mark
 from respgate.responses.emitter import Emitter
 from respgate.responses.request import Item
 
+_REMINDERS = 10  # A model that can call tools but never answer would otherwise run for ever.
+
 
 class CodexEndings:
-    def __init__(self, items: Sequence[Item], compacting: bool) -> None:
+    def __init__(self, items: Sequence[Item], summariser: Summariser | None) -> None:
+        self.summariser = summariser  # Where Codex is compacting.
         self._items = items
-        self._compacting = compacting
 
     def goes_on(self, emitter: Emitter, model: str) -> bool:
         """Whether Codex is to ask again. Raises for a reply that it must not accept."""
@@ -20,15 +24,20 @@ class CodexEndings:
         if emitter.finish.reason == "filter":
             # Codex would send it five more times, and then blame the connection.
             raise GatewayError(Kind.FILTERED, f"{model} stopped: its content filter objected.")
-        if emitter.finish.reason == "length":
+        if emitter.finish.reason == "length" or self.summariser:
             return False
-        if (emitter.has_calls and not self._compacting) or emitter.has_text:
+        if emitter.has_calls or emitter.has_text:
             return False
-        if self._compacting:  # Codex would put the model's last words in place of the history.
-            raise GatewayError(Kind.UPSTREAM, f"{model} did not write a summary.")
         # Codex would take it for the end of the task. The same request tends to get the same
         # reply, so the mark adds a reminder, which then stays in its place as the cache needs.
         if standing_mark(self._items) == Mark.EMPTY:
             raise GatewayError(Kind.REFUSED, f"{model} gave an empty reply twice in a row.")
+        if marks_since_words(self._items).count(Mark.EMPTY) >= _REMINDERS:
+            raise GatewayError(Kind.REFUSED, f"{model} keeps giving empty replies, and no answer.")
         emitter.leave(Mark.EMPTY)
         return True
+
+
+def going_on(response: Json) -> Json:
+    """With its true total Codex might compact first, and lose the mark that bounds the loop."""
+    return response | {"usage": response["usage"] | {"total_tokens": 0}, "end_turn": False}

@@ -13,7 +13,7 @@ from respgate.core.events import Event
 from respgate.core.fit import fit
 from respgate.core.usage import Usage
 from respgate.gateway.attempts import Attempts
-from respgate.gateway.endings import CodexEndings
+from respgate.gateway.endings import CodexEndings, going_on
 from respgate.gateway.exchange import Exchange
 from respgate.gateway.meter import Meter
 from respgate.gateway.outlet import ClientGoneError, Outlet
@@ -52,22 +52,28 @@ class Generation:
                 self._begin(attempts)
                 await attempts.recover(error, deadline)
             else:
-                attempts.succeeded()
-                return response
+                if response:
+                    attempts.succeeded()
+                    return response
+                attempts.count += 1
 
     def _begin(self, attempts: Attempts) -> None:
         assert self._meter.described
         origin, marked = self._meter.described.model.origin, attempts.failed_over
         self._emitter.begin(attempts.target.label, origin, reset=attempts.reset, marked=marked)
 
-    async def _attempt(self, attempts: Attempts, size: int) -> Json:
+    async def _attempt(self, attempts: Attempts, size: int) -> Json | None:
+        """None if the model is to be asked again for a summary."""
         runtime, meter, emitter, outlet = self._runtime, self._meter, self._emitter, self._outlet
         described = meter.described = attempts.describe()
         meter.attempts, meter.failover = attempts.count, attempts.failed_over
         self._begin(attempts)
-        fitted = fit(attempts.request, described.model, meter.notices)
-        fitted, model = window.check(fitted, described.model, size, meter.notices)
-        referee = Referee(attempts.request, fitted, meter.notices)
+        request, model = attempts.request, described.model
+        if summariser := self._endings and self._endings.summariser:
+            request, model = summariser.begin(request, model)
+        fitted = fit(request, model, meter.notices)
+        fitted, model = window.check(fitted, model, size, meter.notices)
+        referee = summariser or Referee(request, fitted, meter.notices)
 
         async def deliver(events: list[Event]) -> None:
             meter.first_token = meter.first_token or time.time()
@@ -85,7 +91,9 @@ class Generation:
             usage = self._bill(exchange)
         if self._endings and self._endings.goes_on(emitter, model.id):
             meter.notices.add("the reply was empty, so Codex was told to ask again")
-            return emitter.settle(usage, int(time.time())) | {"end_turn": False}
+            return going_on(emitter.settle(usage, int(time.time())))
+        if summariser and summariser.asks_again(model.id):
+            return None
         return emitter.settle(usage, int(time.time()))
 
     def _bill(self, exchange: Exchange) -> Usage:

@@ -17,6 +17,7 @@ from respgate.gateway.outlet import ClientGoneError, Outlet, Write
 from respgate.gateway.runtime import Runtime
 from respgate.gateway.shrinking import Shrinker
 from respgate.gateway.stored import History, Responses
+from respgate.gateway.summaries import Summariser
 from respgate.responses import compaction, errors, ids, request
 from respgate.responses.emitter import Emitter
 from respgate.responses.envelope import envelope
@@ -102,7 +103,8 @@ class Turn:
                     meter.notices,
                     truncates=params.truncation == "auto",
                 )
-                endings = CodexEndings(history.items, compacting) if inbound.codex else None
+                summariser = Summariser(meter.notices) if compacting else None
+                endings = CodexEndings(history.items, summariser) if inbound.codex else None
                 generation = Generation(runtime, meter, emitter, self._outlet, endings)
                 response = await generation.run(attempts, history.size, self._deadline)
                 if keep:

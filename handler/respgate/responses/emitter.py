@@ -79,7 +79,7 @@ class Emitter:
         """Whether the model has written more than white space, outside of its reasoning."""
         unsent = self._unsent if isinstance(self._streaming, MessageItem) else ()
         messages = (item.pieces for item in self._items if isinstance(item, MessageItem))
-        return any(map(str.strip, chain(unsent, self._summary, *messages)))
+        return any(map(str.strip, chain(unsent, *messages)))
 
     @property
     def characters(self) -> int:

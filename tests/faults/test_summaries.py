@@ -1,0 +1,59 @@
+"""What Codex gets when it asks for a summary and the model does not simply write one."""
+
+import pytest
+
+from tests.codex.kit import said
+from tests.fakes import Call, Cut, Reply
+from tests.harness.gateway import AS_CODEX
+
+COMPACTING = AS_CODEX | {"x-codex-turn-metadata": '{"request_kind":"compaction"}'}
+LS = [Call("ls", {})]
+
+
+@pytest.fixture
+def summarise(upstream, serve):
+    provider = upstream("messages")
+    gateway = serve(provider)
+
+    def ask(*replies):
+        provider.fake.script(*replies)
+        reply = gateway.stream("Sum up.", headers=COMPACTING, reasoning={"effort": "high"})
+        return [item["content"][0]["text"] for item in reply.response["output"]]
+
+    ask.gateway, ask.fake = gateway, provider.fake
+    return ask
+
+
+@pytest.mark.parametrize(
+    "bad", [Reply("", "A thought."), Reply("Let me look.", calls=LS), Reply("Half", stop="length")]
+)
+def test_a_bad_one_is_asked_for_again_in_other_words(summarise, bad):
+    assert summarise(bad, "Whole.") == ["Whole."]
+
+    first, second = summarise.fake.requests
+    assert "600 words" not in said(first)
+    assert "600 words" in said(second)
+    assert second.body["output_config"]["effort"] == "low"
+
+
+def test_one_that_breaks_off_is_retried(summarise):
+    assert summarise(Reply("Half of it.", fault=Cut(4), gap=0.01), "Whole.") == ["Whole."]
+
+
+def test_a_long_one_may_end_in_a_call(summarise):
+    assert summarise(Reply("x" * 500, calls=LS)) == ["x" * 500]
+
+
+def test_one_that_is_always_cut_off_is_used_and_says_so(summarise):
+    [summary] = summarise(*[Reply("Half", stop="length")] * 3)
+
+    assert summary.startswith("Half\n[The summary was cut off")
+
+
+def test_none_at_all_is_an_error_that_codex_does_not_retry(summarise):
+    summarise.fake.respond = lambda seen: Reply()
+
+    error = summarise.gateway.post("Sum up.", headers=COMPACTING, stream=True).json()["error"]
+
+    assert error["code"] == "invalid_prompt"
+    assert len(summarise.fake.requests) == 3
