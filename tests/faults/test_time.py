@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from respgate.core.http.connection import Connection
+from respgate.gateway import exchange as exchanges
 from respgate.gateway.meter import Meter
 from respgate.gateway.service import Gateway, Host
 from respgate.state.chains import Chains
@@ -191,6 +192,29 @@ def test_a_reply_that_keeps_coming_is_no_stall(upstream, monkeypatch):
     clock.run(call.run())
     assert call.outcomes == ["completed"]
     assert call.records[0].duration_ms > 900_000
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "outcome"),
+    [
+        ("chat", {}, "failed"),
+        ("ollama", {}, "completed"),
+        ("ollama", {"stall_seconds": 300}, "failed"),
+    ],
+)
+def test_a_local_engine_may_be_silent_for_longer(upstream, monkeypatch, name, settings, outcome):
+    async def late(exchange, *arguments, original=exchanges.Exchange._read):
+        clock.runs = True
+        try:
+            await asyncio.sleep(600)
+        finally:
+            clock.runs = False
+        return await original(exchange, *arguments)
+
+    clock, call = Clock(monkeypatch), Call(upstream(name), retries=0, **settings)
+    monkeypatch.setattr(exchanges.Exchange, "_read", late)
+    clock.run(call.run())
+    assert call.outcomes == [outcome]
 
 
 def test_a_whole_reply_survives_a_body_that_never_ends(each, monkeypatch):

@@ -54,6 +54,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     # Its own web search: none, live only, or also from cached pages only.
     search: Literal["none", "live", "cached"] = "none"
     search_domains: bool = False  # That search can be limited to given domains.
+    slow: bool = False  # It can be silent for many minutes while it works, as on a laptop.
 
 
 F_co = TypeVar("F_co", bound=Facts, covariant=True)

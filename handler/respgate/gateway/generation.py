@@ -82,8 +82,9 @@ class Generation:
                 await outlet.flush()
 
         exchange = Exchange(fitted, model, deliver)
+        patience = runtime.limits.patience(slow=model.facts.slow)
         try:
-            await exchange.run(runtime.upstream, runtime.limits.stall_seconds, meter.notices)
+            await exchange.run(runtime.upstream, patience, meter.notices)
         except asyncio.CancelledError:
             exchange.accepted = True  # The provider has most likely started on it.
             raise

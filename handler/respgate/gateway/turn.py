@@ -131,7 +131,7 @@ class Turn:
         if not (emitter and outlet):
             return False
         with contextlib.suppress(ClientGoneError, TimeoutError):
-            async with asyncio.timeout(self._runtime.limits.stall_seconds):
+            async with asyncio.timeout(self._runtime.limits.patience()):
                 await outlet.quiet()
                 if not isinstance(result, GatewayError):
                     emitter.complete(result)

@@ -24,9 +24,13 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     store_mb: Positive = 1024  # Chains in SQLite.
     retries: Annotated[int, Meta(ge=0, le=20)] = 3
     retry_seconds: Positive = 60  # No retry starts later than this into the turn.
-    stall_seconds: Positive = 300
+    stall_seconds: Positive | None = None
     turn_seconds: Positive = 3600
     heartbeat_seconds: Annotated[float, Meta(gt=0, le=15)] = 10
+
+    def patience(self, *, slow: bool = False) -> float:
+        """Seconds that a model may stay silent, or a client may not read."""
+        return self.stall_seconds or (1800 if slow else 300)
 
 
 class Config(CatalogConfig, frozen=True, forbid_unknown_fields=True):
