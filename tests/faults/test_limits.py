@@ -187,4 +187,6 @@ def test_the_docs_state_every_limit():
     for name in Limits.__struct_fields__:
         default = getattr(Limits(), name)
         expected[name] = "none" if default is None else f"{default:,}"
+    usual, slow = Limits().patience(), Limits().patience(slow=True)
+    expected["stall_seconds"] = f"{usual:,}; {slow:,} for a local engine"
     assert stated == expected
