@@ -139,6 +139,45 @@ def test_a_flattened_schema_has_no_type_beside_a_union():
     )
 
 
+@pytest.mark.parametrize("rewrite", [schema.inline_refs, schema.flattened])
+def test_a_large_definition_is_not_copied_without_bound(rewrite):
+    given = holding(**{f"p{n}": {"$ref": "#/$defs/code"} for n in range(500)})
+    given["$defs"] = {"code": {"enum": [f"v{n}" for n in range(5_000)]}}
+
+    assert len(json.dumps(rewrite(given))) < 10 * len(json.dumps(given))
+
+
+def test_a_long_chain_of_deep_definitions_is_flattened():
+    definitions = {"d9": TEXT}
+    for number in range(9):
+        form = {"$ref": f"#/$defs/d{number + 1}"}
+        for _ in range(40):
+            form = {"type": "array", "items": form}
+        definitions[f"d{number}"] = form
+    given = holding(a={"$ref": "#/$defs/d0"}) | {"$defs": definitions}
+
+    assert "$ref" not in json.dumps(schema.flattened(sent(given)))
+
+
+@pytest.mark.parametrize(
+    ("form", "value"),
+    [
+        ({"description": "Any.", "anyOf": [True, {"type": "null"}]}, 1),
+        (
+            {"oneOf": [holding(x=TEXT) | {"required": ["x"]}, {"$ref": "#"}]},
+            {"a": {"x": "", "a": 1}},
+        ),
+        ({"$ref": "#/$defs/base", "properties": {"y": TEXT}}, {"x": ""}),
+    ],
+)
+def test_flattening_forbids_nothing_that_was_allowed(form, value):
+    base = holding(x=TEXT, y={}) | {"additionalProperties": False}
+    given = holding(a=form) | {"$defs": {"base": base}}
+
+    for allowing in (given, schema.flattened(sent(given))):
+        Draft202012Validator(allowing).validate({"a": value})
+
+
 @settings(max_examples=40)
 @given(schemas, st.lists(instances, min_size=3, max_size=6))
 def test_a_portable_schema_is_plain_and_allows_all_that_was_allowed(raw, candidates):

@@ -23,7 +23,9 @@ _BOUNDS = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
 _PLAIN_KEY = re.compile(r"[A-Za-z0-9_.-]{1,64}").fullmatch
 _PATTERN_SYNTAX = re.compile(r"[\\^$.*+?()[\]{}|]")
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
-_INLINE_BUDGET = 2_000  # Nodes. References can otherwise expand exponentially.
+# Written out, references can grow exponentially. They may add these bytes, and this many times the
+# schema's own size, down to this depth.
+_INLINE_BYTES, _INLINE_GROWTH, _INLINE_DEPTH = 32_000, 4, 32
 
 
 def map_children(schema: Json, change: Callable[[Json], Any]) -> Json:
@@ -94,22 +96,32 @@ def resolve(schema: Any, root: Json) -> Json:
 
 def inline_refs(root: Json) -> Json:
     """The schema with its references written out. A recursive or huge one is left as it is."""
-    budget = _INLINE_BUDGET
 
-    def expand(schema: Json, active: tuple[str, ...]) -> Json:
-        nonlocal budget
-        budget -= 1
-        ref = schema.get("$ref")
-        if budget < 0 or ref in active or len(active) > 16:
-            raise OverflowError
-        if isinstance(ref, str):
-            return expand(resolve(schema, root), (*active, ref))
-        return map_children(schema, lambda child: expand(child, active))
+    def give_up(_: Json) -> Json:
+        raise OverflowError
 
     try:
-        return expand({k: v for k, v in root.items() if k not in DEFINITIONS}, ())
+        return _inlined(root, give_up)
     except OverflowError:
         return root
+
+
+def _inlined(root: Json, instead: Callable[[Json], Json]) -> Json:
+    """`instead` replaces a reference's target that would recur, or make the schema huge."""
+    budget = _INLINE_BYTES + _INLINE_GROWTH * len(msgspec.json.encode(root))
+
+    def expand(schema: Json, active: tuple[str, ...], depth: int) -> Json:
+        nonlocal budget
+        if not isinstance(ref := schema.get("$ref"), str):
+            own = {k: v for k, v in schema.items() if k not in DEFINITIONS}
+            return map_children(own, lambda child: expand(child, active, depth + 1))
+        target = resolve(schema, root)
+        if budget < 0 or ref in active or depth > _INLINE_DEPTH:
+            return instead(target)
+        budget -= len(msgspec.json.encode(target))
+        return expand(target, (*active, ref), depth)
+
+    return expand(root, (), 0)
 
 
 def with_plain_keys(root: Json) -> Json:
@@ -131,21 +143,23 @@ def flattened(root: Json) -> Json:
 
     It has no references: where one would recur, or the schema grow huge, only its type is left.
     """
-    budget = _INLINE_BUDGET
+    flat = inline_refs(root)
+    if flat is root:
+        flat = _overlapping(_inlined(root, _type_only))
+    return _explicit(_bare_unions(flat))
 
-    def expand(schema: Json, active: tuple[str, ...]) -> Json:
-        nonlocal budget
-        budget -= 1
-        if not isinstance(ref := schema.get("$ref"), str):
-            own = {k: v for k, v in schema.items() if k not in DEFINITIONS}
-            return map_children(own, lambda child: expand(child, active))
-        target = resolve(schema, root)
-        if budget < 0 or ref in active or len(active) > 8:
-            stub = {k: v for k, v in target.items() if k == "type"}
-            return _portable_node(stub, stub)
-        return expand(target, (*active, ref))
 
-    return _explicit(_bare_unions(expand(root, ())))
+def _type_only(schema: Json) -> Json:
+    stub = {"type": schema["type"]} if "type" in schema else {}
+    return _portable_node(stub, stub)
+
+
+def _overlapping(schema: Json) -> Json:
+    """A value can match several members that keep only their type, which `oneOf` forbids."""
+    schema = map_children(schema, _overlapping)
+    if "oneOf" in schema:
+        schema.setdefault("anyOf", schema.pop("oneOf"))
+    return schema
 
 
 def _explicit(schema: Json) -> Json:
@@ -153,8 +167,6 @@ def _explicit(schema: Json) -> Json:
     schema = map_children(schema, _explicit)
     if isinstance(schema.get("items"), bool):
         schema["items"] = {}
-    if "anyOf" in schema:
-        schema["anyOf"] = [member if isinstance(member, dict) else {} for member in schema["anyOf"]]
     if schema.keys() & {"properties", "required"}:
         given = schema.get("properties", {}).items()
         named: Json = {k: {} if v is True else v for k, v in given if v is not False}
@@ -179,15 +191,19 @@ def _typed_enum(schema: Json) -> Json:
 
 def _bare_unions(schema: Json) -> Json:
     schema = map_children(schema, _bare_unions)
-    if len(schema) == 1 or "anyOf" not in schema:
+    if "anyOf" not in schema:
         return schema
-    members = [member for member in schema.pop("anyOf") if isinstance(member, dict)]
-    if len(members) == 1 and not members[0].keys() & {"$ref", "anyOf"}:
+    members: list[Json] = [{} if m is True else m for m in schema.pop("anyOf") if m is not False]
+    if members and not schema:
+        return {"anyOf": members}
+    if len(members) == 1 and "anyOf" not in members[0]:
+        if "properties" in schema:  # It extends the member.
+            schema["properties"] = members[0].get("properties", {}) | schema["properties"]
         return members[0] | schema
     if not members or schema.keys() & {"properties", "items", "enum"}:
         return schema  # Copied into every member, these could grow exponentially.
     kind = {"type": schema["type"]} if "type" in schema else {}
-    members = [m if m.keys() & {"$ref", "anyOf"} else kind | m for m in members]
+    members = [m if "anyOf" in m else kind | m for m in members]
     if "description" in schema and not any("description" in member for member in members):
         return {"description": schema["description"], "anyOf": members}
     return {"anyOf": members}
