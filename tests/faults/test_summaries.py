@@ -1,5 +1,6 @@
-"""What Codex gets when it asks for a summary and the model does not simply write one."""
+"""What a client gets when it asks for a summary and the model does not simply write one."""
 
+import openai
 import pytest
 
 from tests.codex.kit import said
@@ -8,6 +9,7 @@ from tests.harness.gateway import AS_CODEX
 
 COMPACTING = AS_CODEX | {"x-codex-turn-metadata": '{"request_kind":"compaction"}'}
 LS = [Call("ls", {})]
+BAD = [Reply("", "A thought."), Reply("Let me look.", calls=LS), Reply("Half", stop="length")]
 
 
 @pytest.fixture
@@ -24,9 +26,7 @@ def summarise(upstream, serve):
     return ask
 
 
-@pytest.mark.parametrize(
-    "bad", [Reply("", "A thought."), Reply("Let me look.", calls=LS), Reply("Half", stop="length")]
-)
+@pytest.mark.parametrize("bad", BAD)
 def test_a_bad_one_is_asked_for_again_in_other_words(summarise, bad):
     assert summarise(bad, "Whole.") == ["Whole."]
 
@@ -57,3 +57,18 @@ def test_none_at_all_is_an_error_that_codex_does_not_retry(summarise):
 
     assert error["code"] == "invalid_prompt"
     assert len(summarise.fake.requests) == 3
+
+
+def test_an_sdk_user_gets_a_whole_one_or_an_error(upstream, serve):
+    provider = upstream("messages")
+    gateway = serve(provider, toml="[limits]\nretries = 2")
+    responses = gateway.openai.responses
+    provider.fake.script(BAD[1], "Whole.", "Went on.", *BAD)
+
+    compacted = responses.compact(model=provider.model, input="Hello.")
+    responses.create(model=provider.model, input=compacted.output)
+    with pytest.raises(openai.InternalServerError, match="did not write a whole summary"):
+        responses.compact(model=provider.model, input="Hello.")
+
+    assert "Whole." in said(provider.fake.requests[2])
+    assert b"cache_control" in provider.fake.requests[0].raw

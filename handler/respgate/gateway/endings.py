@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from respgate.core.conversation import Json
 from respgate.core.errors import GatewayError, Kind
 from respgate.gateway.marks import marks_since_words, standing_mark
-from respgate.gateway.summaries import Summariser
 from respgate.responses.carrier import Mark
 from respgate.responses.emitter import Emitter
 from respgate.responses.request import Item
@@ -14,9 +13,9 @@ _REMINDERS = 10  # A model that can call tools but never answer would otherwise 
 
 
 class CodexEndings:
-    def __init__(self, items: Sequence[Item], summariser: Summariser | None) -> None:
-        self.summariser = summariser  # Where Codex is compacting.
+    def __init__(self, items: Sequence[Item], compacting: bool) -> None:
         self._items = items
+        self._compacting = compacting
 
     def goes_on(self, emitter: Emitter, model: str) -> bool:
         """Whether Codex is to ask again. Raises for a reply that it must not accept."""
@@ -24,7 +23,7 @@ class CodexEndings:
         if emitter.finish.reason == "filter":
             # Codex would send it five more times, and then blame the connection.
             raise GatewayError(Kind.FILTERED, f"{model} stopped: its content filter objected.")
-        if emitter.finish.reason == "length" or self.summariser:
+        if emitter.finish.reason == "length" or self._compacting:
             return False
         if emitter.has_calls or emitter.has_text:
             return False

@@ -18,6 +18,7 @@ from respgate.gateway.exchange import Exchange
 from respgate.gateway.meter import Meter
 from respgate.gateway.outlet import ClientGoneError, Outlet
 from respgate.gateway.runtime import Runtime
+from respgate.gateway.summaries import Summariser
 from respgate.responses.emitter import Emitter
 
 
@@ -29,12 +30,14 @@ class Generation:
         emitter: Emitter,
         outlet: Outlet | None,
         endings: CodexEndings | None,
+        summariser: Summariser | None,
     ) -> None:
         self._runtime = runtime
         self._meter = meter
         self._emitter = emitter
         self._outlet = outlet
         self._endings = endings
+        self._summariser = summariser
 
     async def run(self, attempts: Attempts, size: int, deadline: float) -> Json:
         """The settled response. `size` is the history's, in bytes."""
@@ -69,7 +72,7 @@ class Generation:
         meter.attempts, meter.failover = attempts.count, attempts.failed_over
         self._begin(attempts)
         request, model = attempts.request, described.model
-        if summariser := self._endings and self._endings.summariser:
+        if summariser := self._summariser:
             request, model = summariser.begin(request, model)
         fitted = fit(request, model, meter.notices)
         fitted, model = window.check(fitted, model, size, meter.notices)

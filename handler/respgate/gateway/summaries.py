@@ -1,8 +1,11 @@
-"""Gets a summary that Codex can put in place of its history.
+"""Gets a summary that a client can put in place of its history.
 
 Codex takes the reply's last message for the summary, whatever it says. If the reply fails, every
 later turn starts with the same request, which tends to fail in the same way. So nothing goes out
 until the reply is whole, and a bad one is asked for again in other words.
+
+Other clients keep their history after an error, so for them a bad summary is a provider's failure
+like any other.
 """
 
 from collections.abc import Iterable, Iterator
@@ -30,8 +33,9 @@ class Summariser:
 
     is_needed = True
 
-    def __init__(self, notices: Notices) -> None:
+    def __init__(self, notices: Notices, *, for_codex: bool) -> None:
         self._notices = notices
+        self._for_codex = for_codex
         self._failures = 0
         self._text: list[str] = []
         self._called = self._wrote = False
@@ -41,7 +45,7 @@ class Summariser:
         self._text = []
         self._called = self._wrote = False
         messages, effort = request.messages, request.effort
-        if not request.tools:
+        if self._for_codex and not request.tools:
             messages = (*messages, Message("user", (_NO_TOOLS,)))
             if model.facts.binds_state:  # It was signed beside the tools, and would be refused.
                 messages = history.without_state(messages)
@@ -76,6 +80,8 @@ class Summariser:
         if self._wrote:
             return False
         self._failures += 1
+        if not self._for_codex:
+            raise GatewayError(Kind.UPSTREAM, f"{model} did not write a whole summary.")
         if self._failures == _TRIES:
             message = f"{model} did not write a summary in {_TRIES} tries. The thread is unchanged"
             raise GatewayError(Kind.REFUSED, f"{message}: try again, or choose another model.")
@@ -88,7 +94,7 @@ class Summariser:
             return None
         if not cut:
             return text
-        if self._failures < _TRIES - 1:
+        if self._failures < _TRIES - 1 or not self._for_codex:
             return None
         self._notices.add("a summary that was cut off was used")  # Or the thread would end here.
         return text + _CUT

@@ -103,9 +103,11 @@ class Turn:
                     meter.notices,
                     truncates=params.truncation == "auto",
                 )
-                summariser = Summariser(meter.notices) if compacting else None
-                endings = CodexEndings(history.items, summariser) if inbound.codex else None
-                generation = Generation(runtime, meter, emitter, self._outlet, endings)
+                summariser = (
+                    Summariser(meter.notices, for_codex=inbound.codex) if compacting else None
+                )
+                endings = CodexEndings(history.items, compacting) if inbound.codex else None
+                generation = Generation(runtime, meter, emitter, self._outlet, endings, summariser)
                 response = await generation.run(attempts, history.size, self._deadline)
                 if keep:
                     if (left := self._deadline - time.time()) < self._closing:
