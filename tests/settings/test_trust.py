@@ -115,6 +115,13 @@ def test_it_may_add_to_the_users_providers(laptop):
     assert list(laptop.load().providers) == ["inference", "openai"]
 
 
+def test_it_may_spell_out_the_default_address(laptop):
+    laptop.environ |= KEY
+    env = {"INFERENCE_MODEL": "openai/m", "INFERENCE_BASE_URL": "https://openrouter.ai/api/v1/"}
+    laptop.write(laptop.folder, DEFAULT | env)
+    assert list(laptop.load().providers) == ["inference", "openai"]
+
+
 def test_trust_is_for_one_folder_and_survives_in_its_first_format(laptop):
     text = f'{{"version": 1, "folders": ["{laptop.folder.resolve()}"]}}'
     (laptop.home / "trusted.json").write_text(text)

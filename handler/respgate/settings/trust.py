@@ -43,7 +43,9 @@ class Folder(Struct, frozen=True):
             default = self.settings.routes.default or ""
             if "INFERENCE_MODEL" not in self.names - self.hiding:
                 yield f"another address for your default model, {_beside(mine)}"
-            if (name := default.partition("/")[0]) in mine:
+            address = self.settings.providers[INFERENCE].provider.base_url
+            is_usual = address == presets()["openrouter"].base_url  # As if it were not set.
+            if (name := default.partition("/")[0]) in mine and not is_usual:
                 yield f"another address for {default} than your provider {name}"
         if CONFIG_KEY in self.names:
             yield from self._toml(mine)
