@@ -58,3 +58,21 @@ def test_a_cut_off_patch_is_never_applied_or_replayed(name, start):
     assert resumed.answer == "Went on."
     assert not fake.requests[-1].calls
     assert not fake.refusals
+
+
+def test_claude_s_broken_arguments_are_never_run_and_the_thread_goes_on(start):
+    fake, agent = start("messages")
+    opening = '{"input": "*** Begin Patch\n*** Add File: bad.txt\n+'
+    misquoted = Call("apply_patch", opening + 'say "hi"\n*** End Patch"}')
+    command = Call("exec_command", '{"cmd": "touch bad.txt" && echo "hi"}')
+    fake.script(
+        Reply(calls=[Call("apply_patch", opening + "half")]),
+        Reply(calls=[misquoted, command]),
+        "Done.",
+    )
+
+    assert agent.exec("Write.").answer == "Done."
+
+    assert not (agent.workspace / "bad.txt").exists()
+    assert len(fake.requests[-1].results) == 2
+    assert not fake.refusals
