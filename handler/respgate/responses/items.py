@@ -26,7 +26,7 @@ from respgate.core.errors import invalid
 from respgate.responses import compaction
 from respgate.responses.carrier import GATEWAY, Carried, Mark, Summary, Unpacker
 from respgate.responses.request import ContentPart, Item, decode
-from respgate.responses.tools import Toolset
+from respgate.responses.tools import OBJECTS, Toolset
 
 Role = Literal["user", "assistant", "developer"]
 TOOL_BEARERS = ("additional_tools", "tool_search_output")
@@ -156,7 +156,7 @@ class _Reader:
 
     def _found_tools(self, item: Item) -> Text:
         names = []
-        for entry in msgspec.json.decode(item.tools) or ():
+        for entry in decode(OBJECTS, item.tools, "input.tools") or ():
             namespace = entry["name"] if entry["type"] == "namespace" else None
             for tool in entry.get("tools", ()) if namespace else (entry,):
                 names.append(self._tools.name_for(namespace, tool.get("name") or tool["type"]))

@@ -55,6 +55,7 @@ class _Declared(Struct):
 _LIST: "msgspec.json.Decoder[list[Raw] | None]" = msgspec.json.Decoder(list[Raw] | None)
 _DECLARED = msgspec.json.Decoder(_Declared)
 _OBJECT = msgspec.json.Decoder(Json)
+OBJECTS: "msgspec.json.Decoder[list[Json] | None]" = msgspec.json.Decoder(list[Json] | None)
 
 
 class Toolset:
@@ -217,7 +218,7 @@ def _web_search(declared: _Declared, definition: Json) -> WebSearch:
 def _echoed(batch: bytes) -> list[Json]:
     """The tools as a response repeats them: a function has all of its fields."""
     defaults = {"description": None, "parameters": None, "strict": None}
-    tools = msgspec.json.decode(batch) or []
+    tools = request.decode(OBJECTS, batch, "tools") or []
     return [defaults | tool if tool["type"] == "function" else tool for tool in tools]
 
 
