@@ -133,7 +133,8 @@ def test_the_owners_turn_calls_no_store_before_its_first_delta(provider, serve):
         assert watch.calls == []
 
 
-@only(["sqlite", pytest.param("moto", marks=pytest.mark.slow), *REDIS])
+# Not moto: it serves one request at a time, so its queue could outlast the store's time limits.
+@only(["sqlite", pytest.param("dynalite", marks=pytest.mark.slow), *REDIS])
 def test_fifty_turns_on_several_gateways_add_up_exactly(provider, backend, stack, tmp_path):
     books = Books(backend.url, backend.env)
     tokens = [books.add_key(name, daily_usd=100) for name in ("laptop", "ci")]

@@ -23,7 +23,8 @@ KINDS = ["sqlite", *DYNAMO, *REDIS]
 MOTO = """
 import sys
 from moto.server import create_backend_app
-from werkzeug.serving import make_server
+from werkzeug.serving import BaseWSGIServer, make_server
+BaseWSGIServer.request_queue_size = 1024
 make_server("127.0.0.1", int(sys.argv[1]), create_backend_app("dynamodb")).serve_forever()
 """
 

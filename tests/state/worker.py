@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 
+from respgate.state import dynamodb_api, sqlite_file
 from respgate.state.backends import open_store
 from respgate.state.chains import Chains, Turn
 from respgate.state.ledger import Ledger
@@ -43,6 +44,8 @@ async def die(store, delay):
 
 
 async def main(job, url, argument):
+    # All the workers' calls queue for one lock, or for moto, however slow the machine is.
+    dynamodb_api.READ_SECONDS = dynamodb_api.DEADLINE = sqlite_file.LOCK_WAIT = 150
     store = open_store(url, max_bytes=10**9, env=os.environ)
     await {"spend": spend, "die": die}[job](store, float(argument))
     await store.close()
