@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
+from respgate.catalog import metadata
 from tests.harness import machine
 from tests.harness.codex import Codex
 from tests.harness.gateway import Gateway
@@ -19,6 +20,12 @@ settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def patience_for_listings(monkeypatch):
+    """A loaded machine must not look like a provider whose listing hangs."""
+    monkeypatch.setattr(metadata, "WAIT_SECONDS", 60)
 
 
 @pytest.fixture

@@ -5,6 +5,5 @@ from respgate.catalog import metadata
 
 @pytest.fixture(autouse=True)
 def patience(monkeypatch):
-    """A loaded machine must not look like a provider or a store that hangs."""
-    monkeypatch.setattr(metadata, "WAIT_SECONDS", 60)
+    """A loaded machine must not look like a store that hangs."""
     monkeypatch.setattr(metadata, "_STORE_SECONDS", 60)

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from respgate.catalog import metadata
 from respgate.catalog.shipped import presets
 from tests.cli.aws import Aws
 from tests.cli.user import User
@@ -15,7 +14,6 @@ from tests.harness import machine
 @pytest.fixture
 def user(tmp_path, monkeypatch, ollama_at):
     """Someone with Codex installed and no settings, in an empty folder."""
-    monkeypatch.setattr(metadata, "WAIT_SECONDS", 20)  # The machine may be loaded.
     loggers = [logging.getLogger(name) for name in ("respgate", "uvicorn", "asyncio")]
     before = [(logger.handlers, logger.propagate, logger.level) for logger in loggers]
     with machine.scratch_folder() as home:

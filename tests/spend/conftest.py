@@ -2,7 +2,6 @@ import time
 
 import pytest
 
-from respgate.catalog import metadata
 from respgate.gateway import recorder
 from respgate.state.keys import Keys
 from respgate.state.ledger import Ledger
@@ -30,7 +29,6 @@ def noon():
 @pytest.fixture(autouse=True)
 def patience(monkeypatch):
     """A loaded machine must not make a turn go on without its metadata or its record."""
-    monkeypatch.setattr(metadata, "WAIT_SECONDS", 60)
     monkeypatch.setattr(recorder, "PATIENCE", 60)
 
 

@@ -79,7 +79,7 @@ def redis_server(*options):
 @contextmanager
 def table(env):
     name = "t" + secrets.token_hex(8)
-    with closing(aws_client(env, "dynamodb")) as client:
+    with closing(aws_client(env, "dynamodb", read_timeout=60)) as client:
         client.create_table(
             TableName=name,
             BillingMode="PAY_PER_REQUEST",

@@ -66,11 +66,11 @@ class DynamoApi:
     async def call(self, action: str, **fields: Any) -> Any:
         """DynamoDB's reply, or None if the request's condition did not hold."""
         loop = asyncio.get_running_loop()
-        last_start = loop.time() + READ_SECONDS + 1  # So a lost reply gets one more attempt.
         body, attempt = msgspec.json.encode(fields), 0
         try:
             async with asyncio.timeout(DEADLINE), self._room:
                 line = self._line or await self._open()
+                last_start = loop.time() + READ_SECONDS + 1  # So a lost reply gets another try.
                 while True:
                     try:
                         return self._result(line, action, *await _post(line, action, body))
