@@ -28,7 +28,7 @@ def noon():
 
 @pytest.fixture(autouse=True)
 def patience(monkeypatch):
-    """A loaded machine must not make a turn go on without its metadata or its record."""
+    """A loaded machine must not make a turn go on without its record."""
     monkeypatch.setattr(recorder, "PATIENCE", 60)
 
 
