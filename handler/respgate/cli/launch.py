@@ -122,10 +122,9 @@ def _run(command: list[str], environ: Mapping[str, str]) -> int:
 
     with contextlib.ExitStack() as undo:
         for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            number = getattr(signal, name, None)
             # An ignored signal, as under nohup, stays ignored for Codex too.
-            if (number := getattr(signal, name, None)) and signal.getsignal(
-                number
-            ) != signal.SIG_IGN:
+            if number and signal.getsignal(number) != signal.SIG_IGN:
                 undo.callback(signal.signal, number, signal.signal(number, forward))
         child = subprocess.Popen(command, env=environ)
         for number in early:

@@ -37,6 +37,7 @@ class CodexEndings:
         return True
 
 
-def going_on(response: Json) -> Json:
-    """With its true total Codex might compact first, and lose the mark that bounds the loop."""
-    return response | {"usage": response["usage"] | {"total_tokens": 0}, "end_turn": False}
+def going_on(response: Json, total_tokens: int) -> Json:
+    """Makes Codex ask again. It compacts first if `total_tokens` nearly fills the window."""
+    usage = response["usage"] | {"total_tokens": total_tokens}
+    return response | {"usage": usage, "end_turn": False}

@@ -95,7 +95,8 @@ class Generation:
             usage = self._bill(exchange)
         if self._endings and self._endings.goes_on(emitter, model.id):
             meter.notices.add("the reply was empty, so Codex was told to ask again")
-            return going_on(emitter.settle(usage, int(time.time())))
+            # With its true total Codex might compact, and lose the mark that bounds the loop.
+            return going_on(emitter.settle(usage, int(time.time())), 0)
         if summariser and summariser.asks_again(model.id):
             return None
         return emitter.settle(usage, int(time.time()))

@@ -13,6 +13,7 @@ from respgate.core.conversation import Json, Request
 from respgate.core.errors import GatewayError, Kind
 from respgate.core.events import Finish
 from respgate.core.usage import Usage
+from respgate.gateway.endings import going_on
 from respgate.gateway.marks import standing_mark
 from respgate.responses.carrier import GATEWAY, Mark
 from respgate.responses.emitter import Emitter
@@ -39,9 +40,7 @@ class Shrinker:
             return None
         self._leave(Mark.TOLD)
         self._emitter.feed([Finish("stop", None)])
-        response = self._emitter.settle(Usage(), int(time.time()))
-        usage = response["usage"] | {"total_tokens": _PAST_ANY_WINDOW}
-        return response | {"usage": usage, "end_turn": False}
+        return going_on(self._emitter.settle(Usage(), int(time.time())), _PAST_ANY_WINDOW)
 
     def failed(self, error: GatewayError) -> None:
         """Makes sure that the turn after an overflow compacts."""

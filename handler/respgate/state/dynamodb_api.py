@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from respgate.core.aws_session import aws_endpoint
-from respgate.core.errors import GatewayError, misconfigured
+from respgate.core.errors import misconfigured
 from respgate.core.http.client import NETWORK_ERRORS, Client, read, request
 from respgate.core.sigv4 import NoCredentialsError, Signer
 from respgate.state.store import unavailable
@@ -39,8 +39,8 @@ class _Transient(Exception):
     """A failure that another attempt may get past."""
 
 
-class _Throttled(_Transient):
-    pass
+class _Throttled(Exception):
+    """It is tried again for as long as `stall` allows."""
 
 
 class _Line:
@@ -74,9 +74,10 @@ class DynamoApi:
                 while True:
                     try:
                         return self._result(line, action, *await _post(line, action, body))
+                    except _Throttled:
+                        pass
                     except _Transient as error:
-                        spent = attempt + 1 >= _ATTEMPTS or loop.time() > last_start
-                        if spent and not isinstance(error, _Throttled):
+                        if attempt + 1 >= _ATTEMPTS or loop.time() > last_start:
                             raise unavailable("DynamoDB", str(error)) from None
                     attempt = await stall(attempt)
         except TimeoutError:
@@ -106,15 +107,12 @@ class DynamoApi:
             raise _Throttled
         if status >= 500:
             raise _Transient(f"it answered {code}")
-        raise self._refusal(line, action, code)
-
-    def _refusal(self, line: _Line, action: str, code: str) -> GatewayError:
         if code == "ResourceNotFoundException":
-            return misconfigured(
+            raise misconfigured(
                 f"The DynamoDB table '{self._table}' does not exist in {line.region}. "
                 "Check RESPGATE_STORE and AWS_REGION."
             )
-        return unavailable("DynamoDB", f"it refused {action} with {code}")
+        raise unavailable("DynamoDB", f"it refused {action} with {code}")
 
 
 async def stall(stalls: int) -> int:
