@@ -1,7 +1,7 @@
 """Calls DynamoDB's JSON API, with retries inside a deadline.
 
 botocore finds the endpoint and the credentials, and signs. The requests go out on the event loop,
-because botocore's own client, in a thread, cost more CPU than all the rest of a turn.
+because botocore's own client, in a thread, makes a turn cost half as much CPU again.
 """
 
 import asyncio
