@@ -48,7 +48,9 @@ class Offline:
         )
 
     def send(self, *messages, **fields):
-        return self.adapter.encode(self.prepared(*messages, **fields), self.model, self.notices)
+        """The request, with its body as the provider would read it."""
+        sent = self.adapter.encode(self.prepared(*messages, **fields), self.model, self.notices)
+        return msgspec.structs.replace(sent, body=json.loads(msgspec.json.encode(sent.body)))
 
     def decoder(self, **fields):
         return self.adapter.decoder(self.prepared(**fields), self.model, self.send(**fields))

@@ -8,6 +8,7 @@ import msgspec
 from respgate.core.conversation import CUSTOM_INPUT, Json, Request, Tool, ToolCall
 from respgate.providers.adapter import without_none
 from respgate.providers.responses.profile import ResponsesProfile
+from respgate.transforms import schema
 
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}").fullmatch
 
@@ -102,6 +103,6 @@ def _function(tool: Tool, name: str, description: str | None) -> Json:
         type="function",
         name=name,
         description=description or None,
-        parameters=tool.parameters,
+        parameters=schema.for_body(tool.parameters),
         strict=tool.strict,
     )
