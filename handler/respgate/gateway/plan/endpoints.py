@@ -73,17 +73,16 @@ def _plan(context: RequestContext) -> Provider:
 async def _ask(context: RequestContext, path: str, body: Json | None, seconds: float) -> bytes:
     """The plan's reply. Codex retries these requests itself."""
     plan = _plan(context)
-    call, reply = HttpRequest(plan.base_url + path, body), bytearray()
+    call = HttpRequest(plan.base_url + path, body)
     stream = context.runtime.upstream.stream(plan, plan.format, call, context.sign_in)
     try:
         async with asyncio.timeout(seconds), stream as opened:
-            async for data in opened.body:
-                reply += data
-                if len(reply) > limits.BODY_BYTES:
-                    raise GatewayError(ErrorKind.REFUSED, "Its reply is over the size limit.")
+            reply = await opened.read(limits.BODY_BYTES + 1)
+            if len(reply) > limits.BODY_BYTES:
+                raise GatewayError(ErrorKind.REFUSED, "Its reply is over the size limit.")
     except TimeoutError:
         raise GatewayError(ErrorKind.TIMEOUT, "The ChatGPT plan did not answer in time.") from None
-    return bytes(reply)
+    return reply
 
 
 async def plan_entries(context: RequestContext, client_version: str | None) -> list[Json]:
