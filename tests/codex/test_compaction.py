@@ -70,7 +70,7 @@ def test_codex_fills_the_working_window_unless_its_user_raises_it(config, tokens
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "model"), [("messages", None), ("chat", "vendor/unheard-of")])
-def test_the_turn_after_an_overflow_compacts_however_old_the_thread(name, model, start):
+def test_the_turn_after_a_first_step_s_overflow_compacts_however_old_the_thread(name, model, start):
     fake, agent = start(name, model)
     work = Reply(calls=[shell("true")], usage={"input": 90_000})
     fake.script(work, Overflow(), SUMMARY, "Done.")
@@ -82,6 +82,27 @@ def test_the_turn_after_an_overflow_compacts_however_old_the_thread(name, model,
     assert resumed.answer == "Done."
     assert SUMMARY in said(fake.requests[-1])
     assert "Go on." in said(fake.requests[-1])
+
+
+@pytest.mark.parametrize(("name", "model"), [("messages", None), ("chat", "vendor/unheard-of")])
+def test_an_overflow_in_the_middle_of_a_task_compacts_and_the_task_goes_on(name, model, start):
+    fake, agent = start(name, model)
+    steps = [Reply(calls=[shell(f"echo {word}")]) for word in ("one", "two")]
+    fake.script(*steps, Overflow(), SUMMARY, "Done.")
+
+    assert agent.exec("Work.").answer == "Done."
+
+    assert SUMMARY in said(fake.requests[-1])
+    assert not fake.requests[-1].calls
+
+
+def test_an_overflow_that_a_summary_does_not_cure_ends_the_task(start):
+    fake, agent = start("chat", "vendor/unheard-of")
+    steps = [Reply(calls=[shell(f"echo {word}")]) for word in ("one", "two")]
+    fake.script(*steps, Overflow(), SUMMARY, steps[0], Overflow())
+
+    assert "ran out of room" in agent.exec("Work.", check=False).errors[-1]
+    assert len(fake.requests) == 6
 
 
 def test_a_reply_with_no_summary_does_not_replace_the_history(start):

@@ -20,6 +20,7 @@ from respgate.gateway.prepare import PreparedTurn
 from respgate.gateway.retry import RetryPolicy
 from respgate.gateway.steps import Reply, StepLoop
 from respgate.gateway.tools.turn_tools import TurnTools
+from respgate.responses.carrier import Mark
 from respgate.responses.request import Params
 
 if TYPE_CHECKING:
@@ -74,7 +75,11 @@ class Generation:
                 return self._output.settle(Usage(), mark)
             return await self._answer(turn)
         except GatewayError as error:
-            if mark := codex.after_error(error):
+            mark = codex.after_error(error)
+            if mark is Mark.TOLD and self._output.can_restart():
+                notices.add("the thread overflowed, so Codex was told to compact")
+                return self._output.settle(Usage(), mark)
+            if mark:
                 self._output.only_mark(mark)
             raise
 

@@ -23,7 +23,10 @@ class CodexPolicy:
     def __init__(self, request: Request, items: Sequence[Item]) -> None:
         self._items = items
         self._mark = standing_mark(items)
-        self._can_compact = any(message.role == "assistant" for message in request.messages)
+        replies = (message for message in request.messages if message.role == "assistant")
+        self._can_compact = next(replies, None) is not None
+        # If one step fills the window, the model would take it again after each summary.
+        self._has_steps = next(replies, None) is not None
 
     def before_asking(self, size: int, limit: int | None) -> Mark | None:
         """A mark that stands in place of a model's reply. `limit` is the platform's, in bytes."""
@@ -33,8 +36,10 @@ class CodexPolicy:
         return Mark.TOLD if is_large or self._mark == Mark.OVERFLOWED else None
 
     def after_error(self, error: GatewayError) -> Mark | None:
-        """The turn after an overflow must compact."""
-        return Mark.OVERFLOWED if error.kind is ErrorKind.OVERFLOW and self._can_compact else None
+        """After an overflow Codex must compact: now (TOLD), or at the user's next message."""
+        if error.kind is not ErrorKind.OVERFLOW or not self._can_compact:
+            return None
+        return Mark.TOLD if self._has_steps and self._mark != Mark.TOLD else Mark.OVERFLOWED
 
 
 def asking_again(response: Json, mark: Mark, *, is_codex: bool) -> Json:
