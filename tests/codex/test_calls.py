@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.codex.kit import on_main, patch
+from tests.codex.kit import on_every, on_main, patch, said
 from tests.fakes import Call, Reply
-from tests.harness.codex import apply_patch
+from tests.harness.codex import apply_patch, shell
 
 LOOKALIKE = ["--- a/x", "+++ b/x", "@@ -1 +1 @@", "*** End Patch", "```", "spaces  "]
 
@@ -43,21 +43,31 @@ def test_slips_are_repaired_and_valid_calls_are_left_alone(name, start):
     assert not fake.refusals
 
 
-@pytest.mark.slow
-@on_main
-def test_a_cut_off_patch_is_never_applied_or_replayed(name, start):
+@on_every
+def test_a_cut_off_patch_is_never_applied_or_replayed_and_the_task_goes_on(name, start):
     fake, agent = start(name)
     long = patch("*** Add File: half.txt", *["+a line"] * 50)
-    fake.script(Reply("Writing it.", calls=[apply_patch(long)], stop="length"), "Went on.")
+    cut = Reply("Writing it.", "A thought.", [apply_patch(long)], stop="length")
+    fake.script(cut, Reply(calls=[shell("touch part")]), Reply("", "Hm.", stop="length"), "Done.")
 
-    cut = agent.exec("Write.", check=False)
-    resumed = agent.exec("resume", "--last", "Try again.")
+    assert agent.exec("Write.").answer == "Done."
 
-    assert "max_output_tokens" in cut.errors[-1]
-    assert not (agent.workspace / "half.txt").exists()
-    assert resumed.answer == "Went on."
-    assert not fake.requests[-1].calls
+    assert [file.name for file in agent.workspace.glob("[!.]*")] == ["part"]
+    assert "reached the output limit" in said(fake.requests[1])
+    assert len(fake.requests[-1].calls) == 1
     assert not fake.refusals
+
+
+@pytest.mark.parametrize(
+    ("facts", "requests", "error"),
+    [("", 2, "raise max_output or default_limit"), ("nudge = false", 1, "max_output_tokens")],
+)
+def test_a_model_that_is_always_cut_off_ends_the_task(facts, requests, error, start):
+    fake, agent = start("chat", facts=facts)
+    fake.respond = lambda seen: Reply("On and on", stop="length")
+
+    assert error in agent.exec("Write.", check=False).errors[-1]
+    assert len(fake.requests) == requests
 
 
 def test_claude_s_broken_arguments_are_never_run_and_the_thread_goes_on(start):

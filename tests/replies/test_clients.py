@@ -66,6 +66,23 @@ def test_text_beside_a_call_is_commentary_and_an_answer_is_final(each, serve, he
     assert phases == ["commentary", "final_answer"]
 
 
+@pytest.mark.parametrize(
+    ("fields", "ends_turn"),
+    [
+        ({}, True),
+        ({"headers": SUPERVISED}, False),
+        ({"headers": SUPERVISED, "max_output_tokens": 99}, True),
+    ],
+)
+def test_a_cut_off_reply_says_so_and_goes_on_only_on_request(provider, gateway, fields, ends_turn):
+    provider.fake.script(Reply("Hal", stop="length"))
+
+    response = gateway.stream(tools=TOOLS, **fields).response
+
+    assert response["incomplete_details"] == {"reason": "max_output_tokens"}
+    assert response.get("end_turn", True) is ends_turn
+
+
 def test_there_is_no_nudge_or_loop_stop_unless_the_client_asks(provider, gateway):
     provider.fake.respond = lambda seen: "Now I will write the file:"
     looping = history(*[("exec_command", "ls", "a")] * 40)

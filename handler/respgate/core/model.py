@@ -55,7 +55,7 @@ class ModelProfile(Struct, frozen=True, kw_only=True):
     text_calls: bool = True  # A call that it leaves in its text is read as a call.
     bare_calls: bool = True  # So is one that has no tags around it, only JSON or Python.
     stop_loops: bool = True  # It is warned, then stopped, when it keeps repeating its calls.
-    nudge: bool = True  # It is asked to go on when it only announces its next step.
+    nudge: bool = True  # It is asked to go on when it only announces a step, or is cut off.
     strict_tools: bool = True  # It takes `strict` on a tool.
     structured: Structured = "native"
     schema_subset: bool = False  # It enforces only the schemas that `strict_schema` describes.

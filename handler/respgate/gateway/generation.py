@@ -103,6 +103,10 @@ class Generation:
             return output.settle(reply.usage) | {"end_turn": False}
         # Codex and the plan's models are made for each other, and need no reminders.
         if supervisor and not is_plan(reply.model.provider):
+            asked = turn.translated.request
+            is_cut_off = reply.finish.reason == "length" and not (asked.max_output or asked.output)
+            if is_cut_off and reply.model.profile.nudge:
+                return output.settle(reply.usage, supervisor.after_output_limit(reply.model.id))
             mark = supervisor.review(
                 reply.model.id,
                 output.finish,

@@ -32,6 +32,7 @@ class Mark(StrEnum):
     EMPTY = "empty"  # It had no text and no call. The model is reminded in its place.
     ANNOUNCED = "announced"  # It only announced a step. The same.
     LOST_CALL = "lost_call"  # It held a call that could not be read. The same.
+    CUT_OFF = "cut_off"  # It reached the output limit. The same.
     LOOPING = "looping"  # The calls before it go round in a circle. The same.
 
 

@@ -14,6 +14,11 @@ _REMINDERS: dict[str, str] = {
         "of the tools that you were given, and write nothing after it. If you meant only to show "
         "call markup, put it in a code fence."
     ),
+    Mark.CUT_OFF: (
+        "Your last reply reached the output limit and was cut off, so none of its tool calls ran. "
+        "Go on in smaller steps: think more briefly, and write a large file in several parts. If "
+        "that reply was your final answer, give it again, whole but shorter."
+    ),
     Mark.LOOPING: (
         "You keep making the same calls and getting the same results. Repeating them will not "
         "help. Try something else, or tell the user what is in the way. If you are waiting for "

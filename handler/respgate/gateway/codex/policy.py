@@ -45,6 +45,8 @@ class CodexPolicy:
 def asking_again(response: Json, mark: Mark, *, is_codex: bool) -> Json:
     if not is_codex:
         return response | {"end_turn": False}
+    if response["incomplete_details"]:  # After any other reason, Codex ends the turn.
+        response = response | {"incomplete_details": {"reason": "interrupted"}}
     # With a true total Codex might compact, and lose the mark that bounds the loop.
     usage = response["usage"] | {"total_tokens": _PAST_ANY_WINDOW if mark is Mark.TOLD else 0}
     return response | {"usage": usage, "end_turn": False}

@@ -20,7 +20,7 @@ from respgate.responses.request import Item
 HEADER = "x-respgate-supervise"
 _EMPTY_REPLIES = 10  # A model that can call tools but never answer would otherwise run for ever.
 _LOST_CALLS = 2
-# A search is a step taken, and earns another nudge. `loops` sees no searches, hence the bound.
+# A reply that searched may be nudged again. Loop detection cannot see searches, so this bounds it.
 _NUDGES_WITH_SEARCHES = 3
 _ROUNDS_TO_WARN = 4
 _ROUNDS_AFTER_WARNING = 3
@@ -87,6 +87,16 @@ class Supervisor:
                 return Mark.ANNOUNCED
             self._notices.add("the reply only announced a step, for the second time")
         return None
+
+    def after_output_limit(self, model: str) -> Mark:
+        """A mark for a reply that was cut off at a limit which the client did not choose."""
+        if Mark.CUT_OFF in self._marks_since_call():
+            raise _stop(
+                f"{model} reached its output limit twice in a row. Lower its reasoning effort, or "
+                "raise max_output or default_limit for the model in respgate.toml."
+            )
+        self._notices.add("the reply reached the output limit, so the model was asked again")
+        return Mark.CUT_OFF
 
     def _task(self) -> Iterator[tuple[Item, object]]:
         """Each item since the user last wrote, with its mark. The latest comes first."""
