@@ -101,6 +101,45 @@ def test_a_strangers_files_redirect_nothing_until_trusted(user, provider, upstre
     assert len(provider.fake.requests) == asked
 
 
+def test_a_thread_continues_on_its_own_model(user, provider, upstream):
+    local = upstream("ollama")
+    write_env(user.config, provider.env | local.env | {"INFERENCE_MODEL": provider.model})
+    begun = user.respgate("codex", "-m", local.model, *EXEC, "Keep this on my machine.")
+    thread = re.search(r"session id: (\S+)", begun.stderr)[1]
+
+    for words in (("resume", "--last"), ("resume", thread), ("fork", thread)):
+        user.respgate("codex", *EXEC, *words, "Go on.")
+    assert (len(local.fake.requests), len(provider.fake.requests)) == (4, 0)
+
+    user.respgate("codex", "-m", provider.model, *EXEC, "resume", thread, "Move.")
+    user.respgate("codex", *EXEC, "resume", thread, "Go on.")
+    assert (len(local.fake.requests), len(provider.fake.requests)) == (4, 2)
+
+
+def test_the_tui_s_last_thread_is_not_one_of_exec(user, provider):
+    user.env["INFERENCE_MODEL"] = "openrouter/google/two"
+    user.respgate("codex", "-m", "openrouter/anthropic/one", *EXEC, "Hello.")
+    user.stand_in_for_codex(RECORD)
+
+    user.respgate("codex", "resume", "--last")
+    assert overrides(user)["model"] == "openrouter/google/two"
+    user.respgate("codex", "resume", "--last", "--include-non-interactive")
+    assert overrides(user)["model"] == "openrouter/anthropic/one"
+
+
+def test_a_cap_that_is_set_during_a_run_stops_it(user, provider):
+    def set_cap(seen):
+        (user.config / "respgate.toml").write_text("limits.daily_usd = 0")
+        provider.fake.respond = lambda seen: "Spent."
+        return Reply(calls=[shell("true")])
+
+    provider.fake.respond = set_cap
+    stopped = user.respgate("codex", "-m", provider.model, *EXEC, "Work.", code=1)
+
+    assert "daily" in stopped.stderr
+    assert len(provider.fake.requests) == 1
+
+
 def test_resume_continues_beside_the_users_own_provider_and_proxy(user, provider):
     user.codex_config(
         '[model_providers.respgate]\nname = "mine"\nbase_url = "http://127.0.0.1:1"\n'

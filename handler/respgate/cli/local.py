@@ -16,6 +16,7 @@ from respgate.core.conversation import Json
 from respgate.core.usage import TurnRecord
 from respgate.gc_tuning import starting_up
 from respgate.settings import Settings, disk, files
+from respgate.settings.reloading import ReloadingSettings
 
 NEXT_STEP = (
     "Save a provider's key with `respgate secrets set --local OPENROUTER_API_KEY` "
@@ -25,16 +26,18 @@ NO_PROVIDER = f"No provider is set up. Run `respgate setup`, or start Ollama. By
 _LOG_BYTES = 5 * 2**20
 
 
-def private_settings(wanted: Iterable[str] = (), *, use_untrusted: bool = True) -> Settings:
+def private_settings(
+    wanted: Iterable[str] = (), *, use_untrusted: bool = True
+) -> ReloadingSettings:
     """Settings with a one-off token. A running Ollama is added if wanted, or if nothing is set."""
     environ, cwd = dict(os.environ), Path.cwd()
 
-    def load() -> Settings:
-        return files.load(environ, cwd, use_untrusted=use_untrusted, token=files.new_token())
+    def load() -> ReloadingSettings:
+        return ReloadingSettings(environ, cwd, use_untrusted=use_untrusted, token=files.new_token())
 
     values = files.gather(environ, cwd, use_untrusted=use_untrusted).values
     names = (*wanted, values.get("INFERENCE_MODEL", ""))
-    needed = any(name.startswith("ollama/") for name in names) or not load().providers
+    needed = any(name.startswith("ollama/") for name in names) or not load().current.providers
     if needed and "OLLAMA_HOST" not in values and (address := running_ollama()):
         environ["OLLAMA_HOST"] = address
     return load()
@@ -70,7 +73,9 @@ def explain_if_empty(settings: Settings, catalog: Json, *, use_untrusted: bool =
 
 @contextlib.contextmanager
 def private_gateway(
-    settings: Settings, on_turn: Callable[[TurnRecord], None] | None = None
+    settings: Settings,
+    on_turn: Callable[[TurnRecord], None] | None = None,
+    latest: ReloadingSettings | None = None,
 ) -> Iterator[Client]:
     """Runs a gateway for the block. It logs to a file, since the terminal belongs to Codex."""
     with starting_up():
@@ -80,7 +85,7 @@ def private_gateway(
     with _open_log() as log:
         log_to(log)
         with (
-            in_background(Server(settings, Host(on_turn=on_turn))) as url,
+            in_background(Server(settings, Host(on_turn=on_turn), latest=latest)) as url,
             contextlib.closing(Client(url, settings.token)) as client,
         ):
             yield client

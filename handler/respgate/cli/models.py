@@ -35,7 +35,7 @@ def command(
             client = exits.enter_context(contextlib.closing(remote.open_client(url, stack, region)))
         else:
             ask_or_isolate()
-            settings = local.private_settings(names)
+            settings = local.private_settings(names).current
             client = exits.enter_context(local.private_gateway(settings))
         with progress("Asking the providers"):
             catalog = client.catalog(names)

@@ -38,6 +38,14 @@ def metadata(rollout: Path) -> dict[str, Any]:
         return {}
 
 
+def last_model(rollout: Path) -> str | None:
+    try:
+        turns = [line.text for kind, line in _with_inherited(rollout) if kind == b"turn_context"]
+        return str(json.loads(turns[-1])["payload"]["model"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
 def history(rollout: Path) -> list[Line]:
     """The lines that Codex's next request is made from: its items since the last compaction."""
     found: list[Line] = []

@@ -24,10 +24,19 @@ Stamp = tuple[int, int, int] | None
 class ReloadingSettings:
     """Call it for the current settings. They are the same object until a file changes."""
 
-    def __init__(self, environ: Mapping[str, str], cwd: Path) -> None:
-        self._environ, self._cwd = dict(environ), cwd
-        self.found = files.gather(environ, cwd)  # As last read.
-        self.found.token()  # Makes the token's file now, so that this does not count as a change.
+    def __init__(
+        self,
+        environ: Mapping[str, str],
+        cwd: Path,
+        *,
+        use_untrusted: bool = True,
+        token: str | None = None,
+    ) -> None:
+        """The arguments are those of `files.load`."""
+        self._environ, self._cwd, self._token = dict(environ), cwd, token
+        self.found = files.gather(environ, cwd, use_untrusted=use_untrusted)  # As last read.
+        if not token:  # Makes the token's file now, so that this does not count as a change.
+            self.found.token()
         config = files.config_folder(environ)
         paths = [folder / name for folder in (config, cwd) for name in (files.ENV_FILE, CONFIG_KEY)]
         paths += [self.found.token_file, config / trust.ANSWERS_FILE]
@@ -53,7 +62,7 @@ class ReloadingSettings:
         if found.isolated != isolated:
             raise misconfigured("This folder's files no longer apply alone. Restart the gateway.")
         self.found = found
-        return files.load(self._environ, self._cwd, use_untrusted=isolated)
+        return files.load(self._environ, self._cwd, use_untrusted=isolated, token=self._token)
 
     def _reload(self) -> None:
         try:
@@ -75,7 +84,7 @@ class ReloadingSettings:
     def _follow_token(self) -> None:
         """A token that was replaced stops working, even if the other settings are refused."""
         with contextlib.suppress(GatewayError, OSError):
-            token = preview({TOKEN: self.found.token()}, None).token
+            token = preview({TOKEN: self._token or self.found.token()}, None).token
             if token != self.current.token:
                 values = {**self.current.values, TOKEN: token}
                 self.current = replace(self.current, token=token, values=values)

@@ -47,12 +47,11 @@ class Arguments:
     def opens_tui(self) -> bool:
         return self.subcommand not in _WITHOUT_TUI
 
-    @property
-    def resumed(self) -> list[str] | None:
-        """The words after `resume` or `exec resume`, if that is the command."""
+    def words_after(self, command: str) -> list[str] | None:
+        """The words after `COMMAND` or `exec COMMAND`, if that is what is run."""
         words = self._before_separator
-        is_resume = self.subcommand in ("resume", "exec", "e") and "resume" in words
-        return words[words.index("resume") + 1 :] if is_resume else None
+        is_run = self.subcommand in (command, "exec", "e") and command in words
+        return words[words.index(command) + 1 :] if is_run else None
 
     @property
     def _before_separator(self) -> list[str]:

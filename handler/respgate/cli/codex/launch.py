@@ -44,13 +44,18 @@ def launch(words: Sequence[str]) -> int:
     provider_id = provider.SPARE_ID if chatgpt and has_token else codex.PROVIDER
     threads.check_resume(arguments, provider_id)
     model, earlier = arguments.model, codex.text_values("model", choices)
-    settings = local.private_settings([model] if model else earlier, use_untrusted=False)
+    if not model and (model := threads.continued_model(arguments, provider_id)):
+        tell(f"The thread continues on {model}. For another model, add -m MODEL.")
+    latest = local.private_settings([model] if model else earlier, use_untrusted=False)
+    settings = latest.current
     if not chatgpt or (model and not plan.is_plan_model(model)):
         _require(settings, model)
     served: list[str] = []
     with contextlib.ExitStack() as exits:
         with progress("Starting the gateway"):
-            gateway = local.private_gateway(settings, lambda turn: served.append(turn.thread))
+            gateway = local.private_gateway(
+                settings, lambda turn: served.append(turn.thread), latest
+            )
             client = exits.enter_context(gateway)
         catalog = fetch_catalog(client, model, choices, chatgpt=chatgpt)
         model = model or usual_model(catalog, earlier) or _choose(settings, catalog)
@@ -91,7 +96,7 @@ def _catalog_override(catalog: Json, folder: Path, configs: list[Json], *, chatg
 
 
 def _offer_setup() -> None:
-    if not has_terminal() or local.private_settings(use_untrusted=False).providers:
+    if not has_terminal() or local.private_settings(use_untrusted=False).current.providers:
         return
     if plan.is_turned_on([codex.read_profile(LOCAL_PROFILE), codex.user_config()]):
         return

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,14 +21,16 @@ class Thread(NamedTuple):
     provider: str
     folder: str
     is_sub_agent: bool
+    is_exec: bool
+    rollout: Path
 
 
 def check_resume(arguments: Arguments, provider_id: str) -> None:
     """Stops a `resume` of another provider's thread, or warns that it will not be listed."""
-    if (words := arguments.resumed) is None:
+    if (words := arguments.words_after("resume")) is None:
         return
     named = _named_in(words)
-    thread = named or _last_here()
+    thread = named or next(_recent(), None)
     if not thread or thread.provider == provider_id:
         return
     fork = _command(arguments, *([] if arguments.opens_tui else ["exec"]), "fork", thread.id)
@@ -41,10 +43,26 @@ def check_resume(arguments: Arguments, provider_id: str) -> None:
     tell(f"Your last thread in this folder {why}")
 
 
+def continued_model(arguments: Arguments, provider_id: str) -> str | None:
+    """The model of the thread that a `resume` or a `fork` names, if that thread is the gateway's.
+
+    Codex restores a thread's model only in its TUI, and only if no option sets the provider.
+    """
+    words = arguments.words_after("resume") or arguments.words_after("fork") or []
+    thread = _named_in(words)
+    if not thread and "--last" in words:
+        lists_exec = not arguments.opens_tui or "--include-non-interactive" in words
+        listed = (t for t in _recent(anywhere="--all" in words) if lists_exec or not t.is_exec)
+        thread = next((t for t in listed if t.provider == provider_id), None)
+    if not thread or thread.provider != provider_id:
+        return None
+    return rollouts.last_model(thread.rollout)
+
+
 def show_resume_command(arguments: Arguments, served_threads: Sequence[str]) -> None:
     """Codex's own advice, `codex resume`, would start without the gateway."""
     recent_first = dict.fromkeys(reversed(served_threads))
-    if thread := _named_in([*recent_first, *(arguments.resumed or ())]):
+    if thread := _named_in([*recent_first, *(arguments.words_after("resume") or ())]):
         tell(f"To continue it through respgate, run: {_command(arguments, 'resume', thread.id)}")
 
 
@@ -64,11 +82,11 @@ def _named_in(words: Iterable[str]) -> Thread | None:
     return None
 
 
-def _last_here() -> Thread | None:
-    """The thread that was last written in the working folder."""
+def _recent(*, anywhere: bool = False) -> Iterator[Thread]:
+    """The threads of the working folder, with the last written first."""
     paths = rollouts.find(codex.codex_home())[:_MOST_SEARCHED]
-    threads = filter(None, map(_read, paths))
-    return next((t for t in threads if t.folder == str(Path.cwd()) and not t.is_sub_agent), None)
+    threads = (t for t in map(_read, paths) if t and not t.is_sub_agent)
+    return (t for t in threads if anywhere or t.folder == str(Path.cwd()))
 
 
 def _read(path: Path) -> Thread | None:
@@ -77,4 +95,6 @@ def _read(path: Path) -> Thread | None:
     if not meta.keys() >= {"id", "model_provider", "cwd"}:
         return None
     is_sub_agent = isinstance(source := meta.get("source"), dict) and "subagent" in source
-    return Thread(meta["id"], meta["model_provider"], meta["cwd"], is_sub_agent)
+    return Thread(
+        meta["id"], meta["model_provider"], meta["cwd"], is_sub_agent, source == "exec", path
+    )

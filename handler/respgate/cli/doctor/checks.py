@@ -36,7 +36,7 @@ class Checks:
         settings = None
         with self._check("Settings") as found:
             ask_or_isolate()
-            settings = local.private_settings(self._live)
+            settings = local.private_settings(self._live).current
             written = files.gather(os.environ, Path.cwd())
             sources = written.paths if written.isolated else ["the environment", *written.paths]
             found.append(f"From {', '.join(sources)}.")
