@@ -43,6 +43,15 @@ def test_from_nothing_to_a_first_answer_and_then_codex(user, claude):
     assert "Hello from the fake" in user.run("setup").stdout
 
 
+def test_a_new_key_is_not_tried_at_an_address_that_the_shell_set(user):
+    user.env["ANTHROPIC_BASE_URL"] = "https://other.invalid"
+
+    said = user.fails("setup", "--provider", "anthropic", input="sk-new")
+
+    assert "sets ANTHROPIC_BASE_URL but no ANTHROPIC_API_KEY" in said
+    assert not saved(user)
+
+
 def test_a_mistake_is_named_and_not_saved(user, claude):
     assert "It was not saved" in set_up(user, claude, key="sk-wrong", code=1).output
     assert "needs ANTHROPIC_API_KEY" in set_up(user, claude, key="", code=1).output

@@ -1,4 +1,4 @@
-"""The caps in the user's own respgate.toml, in a trusted folder that has a file of its own."""
+"""The caps in the user's own respgate.toml, in a folder that has a file of its own."""
 
 import pytest
 
@@ -8,12 +8,14 @@ from respgate.settings import files, trust
 MINE = '[limits]\ndaily_usd = 5\nmonthly_usd = 50\nretries = 7\n[aliases]\nmine = "echo"\n'
 
 
-@pytest.fixture
-def load(tmp_path):
+@pytest.fixture(params=["trusted", "used alone"])
+def load(tmp_path, request):
     config, project = tmp_path / "config", tmp_path / "project"
     for folder in (config, project):
         folder.mkdir()
-    trust.save_answer(config, project, trusted=True)
+    (project / ".env").write_text("XAI_API_KEY=k")
+    if request.param == "trusted":
+        trust.save_answer(config, project, trusted=True)
 
     def load(own, projects):
         (config / "respgate.toml").write_text(own)

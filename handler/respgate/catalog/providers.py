@@ -55,6 +55,16 @@ def address_variables() -> dict[str, str]:
     return shipped | {"INFERENCE_BASE_URL": "INFERENCE_API_KEY"}
 
 
+def rerouted(values: Mapping[str, str]) -> dict[str, Preset]:
+    """Each variable in `values` that sends a hosted provider's requests to another remote host."""
+    return {
+        p.base_url_env: p
+        for p in presets().values()
+        if p.key_env and p.base_url and p.base_url_env and (url := values.get(p.base_url_env))
+        if not (is_loopback(url.strip()) or _origin(url) == _origin(p.base_url))
+    }
+
+
 def key_variables(entries: Mapping[str, ProviderEntry]) -> set[str]:
     """Every variable that may hold a provider's key, or a header that goes with it."""
     headers = (variable for p in presets().values() for variable in p.header_env.values())
@@ -73,6 +83,10 @@ def is_base_url(url: str) -> bool:
     except ValueError:
         return False
     return bool(is_web) and url.isprintable() and not ("@" in parts.netloc or set(url) & set(" ?#"))
+
+
+def _origin(url: str) -> list[str]:
+    return url.strip().split("/")[:3]
 
 
 def _key_variable(name: str, preset: Preset) -> str:

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 from respgate.catalog.config import CatalogConfig, ProviderEntry
 from respgate.catalog.providers import TOML
 from respgate.catalog.spelling import suggestion
-from respgate.core.errors import misconfigured
+from respgate.core.errors import GatewayError, misconfigured
 from respgate.settings.tools import ToolsConfig
 
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
@@ -28,6 +28,11 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     stall_seconds: Positive | None = None
     turn_seconds: Positive = 3600
     heartbeat_seconds: Annotated[float, Meta(gt=0, le=15)] = 10
+
+    def caps(self) -> dict[str, float]:
+        """Those that are set, by their keys."""
+        caps = {"daily_usd": self.daily_usd, "monthly_usd": self.monthly_usd}
+        return {name: usd for name, usd in caps.items() if usd is not None}
 
     def most_retries(self, *, client_retries: bool = False) -> int:
         """Codex sends a failed request six times, and each of those multiplies ours."""
@@ -66,6 +71,18 @@ def parse_config(text: str) -> Config:
     _check(table.get("tools", {}), ToolsConfig, "tools")
     _check(table, Config, "")
     return msgspec.convert(table, Config)
+
+
+def lost_caps(old: str | None, new: str | None) -> list[str]:
+    """The caps that the file `old` sets and `new` does not. A file that is not valid has none."""
+
+    def caps(text: str | None) -> dict[str, float]:
+        try:
+            return parse_config(text or "").limits.caps()
+        except GatewayError:
+            return {}
+
+    return sorted(caps(old).keys() - caps(new).keys())
 
 
 def _check(table: object, shape: type[Struct], place: str) -> None:

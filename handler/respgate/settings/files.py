@@ -12,7 +12,7 @@ import platformdirs
 from msgspec import Struct
 from msgspec.structs import replace
 
-from respgate.catalog.providers import address_variables, key_variables
+from respgate.catalog.providers import address_variables, key_variables, rerouted
 from respgate.core.errors import GatewayError, misconfigured
 from respgate.settings import CONFIG_KEY, STORE, TOKEN, Settings, parse, trust
 from respgate.settings.config import parse_config
@@ -127,6 +127,7 @@ def load(
     found = gather(environ, cwd, use_untrusted=use_untrusted)
     values = {STORE: found.default_store} | found.values | {TOKEN: token or found.token()}
     settings = parse(values, found.toml)
+    _check_addresses(found, settings)
     if found.isolated:
         if not (settings.providers or TOKEN in found.values):
             raise misconfigured(
@@ -134,10 +135,22 @@ def load(
                 "To ignore its files, run `respgate trust --remove`."
             )
         trust.check_isolation(settings, cwd, found.default_store, _own_stores(environ, cwd))
-        return settings
     own_file = config_folder(environ) / CONFIG_KEY
     is_replaced = own_file.is_file() and found.origins.get(CONFIG_KEY) != own_file
     return _with_caps_of(own_file, settings) if is_replaced else settings
+
+
+def _check_addresses(found: Found, settings: Settings) -> None:
+    """A shell may set ANTHROPIC_BASE_URL for another program. That host must get no saved key."""
+    hosted = rerouted(found.values)
+    for entry in settings.providers.values():
+        address, key = entry.url_from, entry.key_from
+        if address in hosted and address not in found.origins and key in found.origins:
+            raise misconfigured(
+                f"Your environment sets {address}, but {key} is in {found.origins[key]}, and may "
+                f"be for another host. Put the key's own {address} in that file. The provider's "
+                f"is {hosted[address].base_url}."
+            )
 
 
 def _with_caps_of(own_file: Path, settings: Settings) -> Settings:
@@ -147,8 +160,7 @@ def _with_caps_of(own_file: Path, settings: Settings) -> Settings:
     except GatewayError as error:
         raise misconfigured(f"The caps in {own_file} cannot be read. {error.message}") from None
     limits = settings.config.limits
-    unset = (name for name in ("daily_usd", "monthly_usd") if getattr(limits, name) is None)
-    limits = replace(limits, **{name: getattr(own, name) for name in unset})
+    limits = replace(limits, **own.caps() | limits.caps())
     return replace(settings, config=replace(settings.config, limits=limits))
 
 
@@ -177,6 +189,9 @@ def _read(
     given = {name: value for name, value in environ.items() if value.strip()}
     if _is_own_token(given.get("OPENAI_API_KEY"), values | given, token):
         given = {name: value for name, value in given.items() if name not in _SDK_VARIABLES}
+    for address, preset in rerouted(given).items():
+        if address in values and preset.key_env in values and preset.key_env not in given:
+            del given[address]  # A saved key goes with its saved address.
     origins = {n: path for n, path in origins.items() if n not in given and n != CONFIG_KEY}
     for folder in folders:
         if (folder / CONFIG_KEY).is_file():

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from respgate.catalog.plan import CHATGPT
+from respgate.catalog.providers import rerouted
 from respgate.catalog.shipped import Preset, presets
 from respgate.catalog.spelling import suggestion
 from respgate.cli import local
@@ -54,6 +55,8 @@ def _set_up(
     key = preset.key_env or f"{name.upper()}_API_KEY"
     names = (key, preset.base_url_env, preset.enable_env, _REGION if needs_region else None)
     given = {n: known[n].strip() for n in names if n and n in known}
+    if (address := preset.base_url_env) in rerouted(os.environ) and key not in os.environ:
+        given[address] = _address_for_key(address, preset)
     ask_again = False
     while True:
         if not _complete(preset, given, ask_again=ask_again):
@@ -79,6 +82,17 @@ def _set_up(
         if not confirm(f"Try {name} again?", default=True):
             return {}
         ask_again = True
+
+
+def _address_for_key(address: str, preset: Preset) -> str:
+    """The environment's address may be another program's, and that host must not get the key."""
+    if saved := LocalSecrets().read().get(address):
+        return saved
+    problem = f"Your environment sets {address} but no {preset.key_env}."
+    if not can_ask():
+        raise invalid(f"{problem} Set both, or neither.")
+    tell(f"{problem} Which address is your key for?")
+    return ask_value(address, secret=False, default=preset.base_url or "")
 
 
 def _complete(preset: Preset, given: dict[str, str], *, ask_again: bool) -> bool:
