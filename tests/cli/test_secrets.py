@@ -202,6 +202,29 @@ def test_config_is_checked_pushed_shown_and_removed(user, aws):
     assert aws.secret() == BASE | {"MINE_KEY": "k"}
 
 
+def test_a_stack_is_not_left_without_a_cap_in_silence(user, aws):
+    aws.deploy()
+    own, other = user.config / "respgate.toml", user.home / "other.toml"
+    own.write_text("limits.daily_usd = 25")
+    other.write_text("limits.monthly_usd = 90")
+    disk.write_env_file(user.config / ".env", {"XAI_API_KEY": "x"})
+    assert "does not have your daily_usd" in user.run("secrets", "import").output
+
+    user.run("config", "push")
+    assert "Warning" not in user.run("secrets", "import").output
+    assert "has daily_usd and" in user.fails("config", "push", str(other))
+    assert aws.secret()["respgate.toml"] == own.read_text()
+
+    user.run("config", "remove")
+    user.run("config", "push", str(other))
+    assert aws.secret()["respgate.toml"] == other.read_text()
+
+
+def test_rotate_does_not_pass_off_an_untrusted_folder_s_token_as_the_user_s(user):
+    (user.folder / ".env").write_text("OPENAI_API_KEY=k")
+    assert "No token was replaced" in user.fails("secrets", "rotate", "--local")
+
+
 def test_config_check_on_this_machine(user):
     assert "There is no respgate.toml" in user.fails("config", "check")
     (user.folder / "respgate.toml").write_text("[limits]\ndaily_uds = 5\n")

@@ -58,12 +58,17 @@ def push(file: Path | None, stack: str | None, region: str | None) -> None:
     """Check the file, then make it the stack's."""
     from respgate.net.addresses import is_loopback
     from respgate.settings import CONFIG_KEY, disk
-    from respgate.settings.config import parse_config
+    from respgate.settings.config import lost_caps, parse_config
 
     path = file or _usual_file()
     text = disk.read_text(path)
     entries = parse_config(text).providers
     store = _stack_secrets(stack, region)
+    if caps := " and ".join(lost_caps(store.toml(), text)):
+        raise invalid(
+            f"Nothing was pushed, since {store} has {caps} and {path} does not. Add that under "
+            "[limits]. To lift a cap, run `respgate config remove` first."
+        )
     store.change({CONFIG_KEY: text})
     tell(f"Pushed {path} to {store}. {store.takes_effect}")
     for name, entry in entries.items():

@@ -105,6 +105,11 @@ class LocalSecrets:
     def rotate(self) -> str:
         ask_or_isolate()
         found = files.gather(os.environ, Path.cwd())
+        if found.isolated:  # The user would believe that their own token had been replaced.
+            raise misconfigured(
+                "No token was replaced. To replace yours, run this in another folder. To replace "
+                f"this folder's, delete {found.token_file}, or change {TOKEN} in its .env."
+            )
         if TOKEN in found.values:
             source = found.source(TOKEN)
             raise misconfigured(f"The token is set by {TOKEN} in {source}. Change it there.")

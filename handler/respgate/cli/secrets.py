@@ -1,6 +1,7 @@
 """`respgate secrets`"""
 
 import functools
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -105,6 +106,7 @@ def import_values(store: "SecretStore", file: Path | None) -> None:
     from respgate.cli.importing import select
     from respgate.cli.secret_stores import StackSecrets
     from respgate.settings import CONFIG_KEY, disk, files
+    from respgate.settings.config import lost_caps
 
     candidates = [] if file else default_files(files.ENV_FILE)
     source = file or next((path for path in candidates if disk.read_env_file(path)), None)
@@ -125,6 +127,10 @@ def import_values(store: "SecretStore", file: Path | None) -> None:
         raise invalid(f"{source} has nothing to import.")
     store.change(taken)
     tell(f"Copied {', '.join(taken)} from {source} to {store}. {store.takes_effect}")
+    if isinstance(store, StackSecrets):
+        own = files.gather(os.environ, Path.cwd(), use_untrusted=False).toml
+        if caps := " and ".join(lost_caps(own, store.toml())):
+            tell(f"Warning: {store} does not have your {caps}. Run `respgate config push`.")
 
 
 @command.command("list")

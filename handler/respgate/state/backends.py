@@ -26,7 +26,8 @@ def open_store(url: str, *, max_bytes: int, env: Mapping[str, str]) -> Store:
             from respgate.state.redis import RedisStore
         except ModuleNotFoundError:
             raise misconfigured(
-                "A Redis store needs the `redis` extra. Install it with `pip install 'redis>=8'`."
+                "A Redis store needs the `redis` extra. In respgate's clone, run "
+                "`uv tool install --reinstall '.[redis]'` or `pip install '.[redis]'`."
             ) from None
         return RedisStore(url.strip())
     # The value is not repeated, since it may hold a password.
