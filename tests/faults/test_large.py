@@ -3,6 +3,8 @@
 import asyncio
 import base64
 import json
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
@@ -121,6 +123,19 @@ async def test_a_cancellation_waits_for_work_that_has_begun_and_drops_the_rest()
     release.set()
     await asyncio.wait([running])
     assert (running.cancelled(), done) == (True, [True])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs an enforced address-space limit")
+def test_json_that_finds_no_memory_is_an_error_and_no_crash():
+    program = """
+import resource
+from respgate.core.encoding import to_json
+value = ["x" * 2**20] * 1000
+resource.setrlimit(resource.RLIMIT_AS, (2**28, 2**28))
+to_json(value)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.split()[-1]) == (1, "MemoryError")
 
 
 def test_running_out_of_memory_is_named(serve, monkeypatch):

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from botocore.exceptions import BotoCoreError, ClientError
 
+from respgate.core.encoding import to_json
 from respgate.core.errors import ErrorKind, GatewayError, misconfigured
 from respgate.settings import CONFIG_KEY, STORE, TOKEN, Settings, parse
 
@@ -40,7 +41,7 @@ def decode(text: str) -> dict[str, str]:
             "The secret must be one JSON object of names and text values."
         ) from None
     return {
-        name.strip(): value if isinstance(value, str) else msgspec.json.encode(value).decode()
+        name.strip(): value if isinstance(value, str) else to_json(value).decode()
         for name, value in values.items()
         if value is not None
     }

@@ -14,6 +14,7 @@ import msgspec
 from respgate.catalog.plan import is_plan
 from respgate.catalog.profiles import is_sound
 from respgate.core.conversation import Json
+from respgate.core.encoding import to_json
 from respgate.core.errors import GatewayError
 from respgate.core.model import Provider
 from respgate.net.addresses import is_loopback
@@ -94,7 +95,7 @@ class Metadata:
     async def _load(self, provider: Provider, entry: _Entry) -> None:
         is_local = provider.key is None and is_loopback(provider.base_url)
         cache = None if is_local else self._cache
-        account = hashlib.sha256(msgspec.json.encode((provider.key, provider.headers))).hexdigest()
+        account = hashlib.sha256(to_json((provider.key, provider.headers))).hexdigest()
         name = f"models 1 {provider.dialect} {provider.base_url} {account}"
         entry.due = time.time() + (_LOCAL_SECONDS if is_local else _RETRY_SECONDS)
         try:
@@ -107,7 +108,7 @@ class Metadata:
             if entry.listing and not is_local:
                 entry.due = time.time() + _FRESH_SECONDS
             if entry.listing and cache:
-                record = msgspec.json.encode(_Stored(time.time(), entry.listing))
+                record = to_json(_Stored(time.time(), entry.listing))
                 await cache.put(name, record, _KEPT_SECONDS)
         except Exception as error:  # Any listing may be odd, and no turn should suffer for it.
             cause = error.kind if isinstance(error, GatewayError) else type(error).__name__

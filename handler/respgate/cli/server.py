@@ -13,11 +13,11 @@ from functools import partial
 from types import FrameType
 from typing import Any, TextIO, cast
 
-import msgspec
 import uvicorn
 
 from respgate.cli.connections import IdleConnections, http_protocol, with_read_deadlines
 from respgate.core import limits
+from respgate.core.encoding import to_json
 from respgate.core.errors import misconfigured
 from respgate.gateway.faults import trim_library_record
 from respgate.gateway.service import Gateway, Host
@@ -34,7 +34,7 @@ class JsonLines(logging.Formatter):
         moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
         line = {"time": moment, "level": record.levelname, "message": record.getMessage()}
         fields = {name: value for name, value in vars(record).items() if name not in _UNLOGGED}
-        return msgspec.json.encode(line | fields).decode()
+        return to_json(line | fields).decode()
 
 
 def log_to(stream: TextIO) -> None:

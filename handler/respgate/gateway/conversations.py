@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-import msgspec
 from msgspec import Raw
 
 from respgate.core.conversation import Json
+from respgate.core.encoding import to_json
 from respgate.core.errors import ErrorKind, GatewayError
 from respgate.gateway import lost_reasoning
 from respgate.gateway.context import RequestContext
@@ -53,9 +53,7 @@ def with_new_ids(items: list[Json], response_id: str) -> list[Json]:
 
 
 async def append(context: RequestContext, conversation: Conversation, items: list[Json]) -> None:
-    await of(context).append(
-        conversation, {item["id"]: msgspec.json.encode(item) for item in items}
-    )
+    await of(context).append(conversation, {item["id"]: to_json(item) for item in items})
 
 
 async def page(

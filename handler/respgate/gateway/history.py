@@ -8,6 +8,7 @@ from msgspec import Raw, Struct
 
 from respgate.core import limits
 from respgate.core.conversation import Json
+from respgate.core.encoding import to_json
 from respgate.core.errors import ErrorKind, GatewayError, invalid
 from respgate.gateway.offload import offload
 from respgate.responses import ids, stored
@@ -76,7 +77,7 @@ class StoredResponses:
     async def save(self, history: History, response: Json) -> None:
         items = await offload(history.size, lambda: stored.as_turn(history.new, response))
         parent = history.chain.ids[-1] if history.chain else None
-        turn = StoredTurn(response["id"], parent, self._owner, items, msgspec.json.encode(response))
+        turn = StoredTurn(response["id"], parent, self._owner, items, to_json(response))
         await self._chains.save(turn, history.chain)
 
     async def retrieve(self, response_id: str) -> bytes:

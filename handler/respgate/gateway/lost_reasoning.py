@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Raw
 
 from respgate.core.conversation import Json, Notices
+from respgate.core.encoding import to_json
 from respgate.core.errors import GatewayError
 from respgate.gateway.context import RequestContext
 from respgate.gateway.history import MOST_READS, History
@@ -21,7 +22,6 @@ from respgate.responses.request import ContentPart, Item, Params
 from respgate.state.outlines import Outline, Outlines
 
 _RANDOM_CHARACTERS = 13  # An id with so many different ones is no counter, such as `call_0`.
-_encode = msgspec.json.Encoder().encode
 
 
 async def restore(context: RequestContext, params: Params, own: History, notices: Notices) -> None:
@@ -141,10 +141,10 @@ class _Names:
         ):
             return call_id.encode()
         if not self._read:
-            self._told = hashlib.sha256(_encode(msgspec.json.decode(self._instructions)))
+            self._told = hashlib.sha256(to_json(msgspec.json.decode(self._instructions)))
         for item in self._items[self._read : place]:
             if not _is_reply(item):
-                self._told.update(_encode((_parts(item), item.output, item.encrypted_content)))
+                self._told.update(to_json((_parts(item), item.output, item.encrypted_content)))
         self._read = place
         return call_id.encode() + self._told.digest()
 

@@ -10,6 +10,7 @@ from msgspec import Raw
 
 from respgate.core import limits
 from respgate.core.conversation import Json, Notices
+from respgate.core.encoding import to_json
 from respgate.core.errors import ErrorKind, GatewayError, invalid
 from respgate.gateway import conversations, lost_reasoning
 from respgate.gateway.context import RequestContext
@@ -78,7 +79,7 @@ async def save_history(context: RequestContext, history: History, response: Json
     if history.conversation:
         conversation, length = history.conversation
         history.new = conversations.with_new_ids(history.new, response["id"])
-        with context.runtime.chains.noting_failure(lambda: msgspec.json.encode(response)):
+        with context.runtime.chains.noting_failure(lambda: to_json(response)):
             await conversations.append(context, conversation, history.new + response["output"])
         link = [{"type": _LINK_TYPE, "id": f"{conversation.id}:{length}"}]
     if history.stores:

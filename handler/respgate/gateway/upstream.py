@@ -12,6 +12,7 @@ import msgspec
 
 from respgate.catalog.plan import is_plan
 from respgate.core import limits
+from respgate.core.encoding import json_buffer
 from respgate.core.errors import Cause, ErrorKind, GatewayError
 from respgate.core.model import Format, Provider
 from respgate.gateway.plan.errors import PlanError, from_plan
@@ -91,7 +92,7 @@ class Upstream:
     ) -> AsyncIterator[Response]:
         if is_plan(provider) and not sign_in:
             raise GatewayError(ErrorKind.FORBIDDEN, NO_SIGN_IN)
-        body = b"" if call.body is None else msgspec.json.encode(call.body)
+        body = b"" if call.body is None else json_buffer(call.body)
         headers: dict[str, str] = {}
         try:
             headers = await self._headers(provider, call, body)
@@ -121,7 +122,9 @@ class Upstream:
     async def close(self) -> None:
         await self._client.close()
 
-    async def _headers(self, provider: Provider, call: HttpRequest, body: bytes) -> dict[str, str]:
+    async def _headers(
+        self, provider: Provider, call: HttpRequest, body: bytes | bytearray
+    ) -> dict[str, str]:
         headers = {"user-agent": "respgate", "accept-encoding": "identity", **call.headers}
         headers[HOPS_HEADER] = ",".join((*inbound_hops.get(), self.id))
         if body:

@@ -90,7 +90,7 @@ class Client:
 
     @contextlib.asynccontextmanager
     async def request(
-        self, method: str, url: str, headers: Mapping[str, str], body: bytes
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | bytearray
     ) -> AsyncIterator[Response]:
         """Leaving before the body ends closes the connection, which stops a provider's work."""
         try:
@@ -156,7 +156,7 @@ class _Pool:
             await self._session.close()
 
     async def send(
-        self, method: str, url: URL, headers: Mapping[str, str], body: bytes
+        self, method: str, url: URL, headers: Mapping[str, str], body: bytes | bytearray
     ) -> aiohttp.ClientResponse:
         if time.time() > self.last_used + _FREEZE_SECONDS:
             # The event loop needs a few rounds to learn which connections closed meanwhile.
@@ -204,7 +204,7 @@ class _Pool:
         return NetworkError(failure)
 
 
-async def _pieces(body: bytes) -> AsyncIterator[memoryview]:
+async def _pieces(body: bytes | bytearray) -> AsyncIterator[memoryview]:
     """TLS copies what it is given three times, and its connection keeps a buffer of that size."""
     for start in range(0, len(body), _PIECE_BYTES):
         yield memoryview(body)[start : start + _PIECE_BYTES]

@@ -24,7 +24,7 @@ class Signer:
         self._credentials: Any = None
 
     async def headers(
-        self, method: str, url: str, headers: Mapping[str, str], body: bytes
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | bytearray
     ) -> dict[str, str]:
         """All of `headers`, and the signature's. `url` is percent-encoded, as it will be sent."""
         if self._may_block() or len(body) > _QUICK_BYTES:
@@ -36,7 +36,7 @@ class Signer:
         return self._credentials is None or bool(is_due and is_due(_RENEWAL_SECONDS))
 
     def _sign(
-        self, method: str, url: str, headers: Mapping[str, str], body: bytes
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | bytearray
     ) -> dict[str, str]:
         from botocore.auth import SigV4Auth
         from botocore.awsrequest import AWSRequest

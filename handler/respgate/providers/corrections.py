@@ -9,9 +9,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-import msgspec
-
 from respgate.core.conversation import EFFORTS, Json, Request
+from respgate.core.encoding import to_json
 from respgate.core.errors import ErrorKind, GatewayError
 from respgate.core.model import ModelProfile
 from respgate.providers.advice import advise
@@ -268,7 +267,7 @@ class LearnedOverrides:
 
 def _thread(caller: str, model: str, request: Request) -> bytes:
     opening = (caller, model, request.cache_key, request.system, request.messages[:1])
-    return hashlib.sha256(msgspec.json.encode(opening)).digest()
+    return hashlib.sha256(to_json(opening)).digest()
 
 
 def _without_names(words: str, request: Request) -> str:

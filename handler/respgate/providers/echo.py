@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 import msgspec
 
 from respgate.core.conversation import Json, Notices, Request, text_of
+from respgate.core.encoding import to_json
 from respgate.core.events import Event, Finish, TextDelta
 from respgate.core.model import Model, ModelProfile, Provider
 from respgate.core.usage import Usage
@@ -43,7 +44,7 @@ async def _local_reply(sent: HttpRequest) -> AsyncIterator[bytes]:
     for start in range(0, len(text), step):
         if start:
             await asyncio.sleep(GAP_SECONDS)
-        yield msgspec.json.encode(text[start : start + step])
+        yield to_json(text[start : start + step])
 
 
 async def _list_models(provider: Provider, fetch: Fetch) -> dict[str, Json]:

@@ -7,6 +7,8 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from respgate.core.encoding import to_json
+
 T = TypeVar("T")
 DONE = b"[DONE]"
 _PADDING = re.compile(rb'(?i)null|\[\]|""|"?:? ?(ping|pong|keep.?alive|heartbeat)"?')
@@ -33,7 +35,7 @@ class Payloads(Generic[T]):
         if _PADDING.fullmatch(text):
             return None
         # Python's own parser takes NaN, Infinity and half of a surrogate pair.
-        return self._decode(msgspec.json.encode(self._mended(json.loads(text.decode()), ())))
+        return self._decode(to_json(self._mended(json.loads(text.decode()), ())))
 
     def _mended(self, value: Any, path: tuple[str, ...]) -> Any:
         is_argument = not _ARGUMENTS.isdisjoint(path)

@@ -15,6 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from respgate.core import limits
+from respgate.core.encoding import to_json
 from respgate.core.errors import ErrorKind, GatewayError
 
 PREFIX = "rg1."
@@ -60,7 +61,7 @@ _decode = msgspec.json.Decoder(Carried | Summary).decode
 
 
 def pack(content: Carried | Summary) -> str:
-    encoded = msgspec.json.encode(content)
+    encoded = to_json(content)
     if len(encoded) > limits.CARRIER_BYTES and isinstance(content, Carried):
         # We would refuse it on its return, and that would end the thread.
         return pack(Carried(content.origin, content.place, reset=True))

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from respgate.core import limits
 from respgate.core.conversation import Json, Message, Request, Text, ToolChoice
+from respgate.core.encoding import to_json
 from respgate.responses import carrier
 from respgate.responses.carrier import Summary
 from respgate.responses.request import Item
@@ -77,7 +78,7 @@ def standalone(history: list[Item], kept_characters: int) -> Summary | None:
         standalone=True,
         unanswered=tuple(part for item in unanswered for part in _parts(item)),
     )
-    return summary if len(msgspec.json.encode(summary)) < limits.CARRIER_BYTES * 0.9 else None
+    return summary if len(to_json(summary)) < limits.CARRIER_BYTES * 0.9 else None
 
 
 def _is_said(item: Item) -> bool:

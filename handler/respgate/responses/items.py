@@ -23,6 +23,7 @@ from respgate.core.conversation import (
     inline,
     text_of,
 )
+from respgate.core.encoding import to_json
 from respgate.core.errors import invalid
 from respgate.responses import compaction, local_tools, tool_records
 from respgate.responses.carrier import GATEWAY, Carried, Summary, Unpacker
@@ -176,9 +177,7 @@ class _Reader:
         self._parts("user").append(compaction.recall(summary))
         if summary.unanswered:
             field = "encrypted_content"
-            asked = decode(
-                _PARTS, msgspec.json.encode(summary.unanswered), f"input[{index}].{field}"
-            )
+            asked = decode(_PARTS, to_json(summary.unanswered), f"input[{index}].{field}")
             self._parts("user").extend(self._content(asked, index, field))
         self._compacted = len(self.messages)
 
@@ -266,4 +265,4 @@ def _address(url: str | None, param: str) -> str:
 def _as_text(value: object) -> str:
     if isinstance(value, str):
         return value
-    return "" if value is None else msgspec.json.encode(value).decode()
+    return "" if value is None else to_json(value).decode()

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from respgate.core.conversation import Json, Source, Tool
+from respgate.core.encoding import to_json
 from respgate.core.errors import BadReplyError
 from respgate.responses import patch
 from respgate.responses.request import Item, decode
@@ -154,7 +155,7 @@ def past_arguments(kind: Kind, item: Item, index: int) -> str:
     sent: Raw = getattr(item, field)
     given = decode(_OBJECT, sent, f"input[{index}].{field}") or {}
     known = {name: given[name] for name in _FUNCTIONS[kind][1] if given.get(name) is not None}
-    return msgspec.json.encode(known).decode()
+    return to_json(known).decode()
 
 
 def result_text(item: Item, index: int) -> str:

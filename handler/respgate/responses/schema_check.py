@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import msgspec
-
 from respgate.core import limits
 from respgate.core.conversation import Json
+from respgate.core.encoding import to_json
 from respgate.core.errors import invalid
 from respgate.transforms import schema
 
@@ -30,7 +29,7 @@ def checked(raw: Json, owner: str, param: str) -> Json:
 
 
 def _is_deeper(value: Any, levels: int) -> bool:
-    json = msgspec.json.encode(value)
+    json = to_json(value)
     if json.count(b"{") + json.count(b"[") <= levels:  # As in most tools, which need no walk.
         return False
     layer = [value]

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from respgate.core.conversation import Json
+from respgate.core.encoding import to_json
 from respgate.core.errors import invalid
 from respgate.responses import compaction, ids, local_tools, request
 
@@ -52,7 +53,7 @@ def raw_input(body: bytes) -> list[Json]:
 
 def items_as_input(body: bytes) -> bytes:
     """A valid body that has `items`, as one that has them as `input`."""
-    return msgspec.json.encode({"input": msgspec.json.decode(body, type=_Items).items})
+    return to_json({"input": msgspec.json.decode(body, type=_Items).items})
 
 
 def completed(items: list[Json], response_id: str) -> list[Json]:
@@ -61,7 +62,7 @@ def completed(items: list[Json], response_id: str) -> list[Json]:
 
 def as_turn(new: list[Json], response: Json) -> bytes:
     """A request's own items and its response's, as they are kept."""
-    return msgspec.json.encode(completed(new, response["id"]) + response["output"])
+    return to_json(completed(new, response["id"]) + response["output"])
 
 
 def by_id(turn: bytes) -> dict[str, Raw]:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from respgate.core import limits
 from respgate.core.conversation import CUSTOM_INPUT, Json, Notices, Source, Tool, WebSearch
+from respgate.core.encoding import to_json
 from respgate.core.errors import ErrorKind, GatewayError, invalid
 from respgate.responses import local_tools, patch, request, schema_check
 from respgate.transforms import schema
@@ -102,13 +103,13 @@ class Toolset:
                 raise GatewayError(ErrorKind.TOO_LARGE, message, param="tools")
         self.tools = tuple(self._by_key.values())
         self._unqualified = {(None, name) for namespace, name in self._by_key if namespace}
-        self.echo = Raw(msgspec.json.encode(_echoed(batches[0])))
+        self.echo = Raw(to_json(_echoed(batches[0])))
 
     @functools.cached_property
     def digest(self) -> str:
         """Of the tools as a model gets them. It is stored with a thread."""
         lowered = [(tool.name, tool.description, tool.parameters) for tool in self.tools]
-        return hashlib.sha256(msgspec.json.encode(lowered)).hexdigest()[:32]
+        return hashlib.sha256(to_json(lowered)).hexdigest()[:32]
 
     @property
     def search_name(self) -> str:
@@ -293,5 +294,5 @@ def _hashed_name(key: Key, salt: int = 0) -> str:
     namespace, name = (re.sub(r"[^A-Za-z0-9_-]", "_", part or "") for part in key)
     name = name[:44]
     stem = f"{namespace[: 52 - len(name)]}__{name}" if namespace else name
-    digest = hashlib.sha256(msgspec.json.encode((*key, salt))).hexdigest()[:8]
+    digest = hashlib.sha256(to_json((*key, salt))).hexdigest()[:8]
     return f"{'' if stem[:1].isalpha() else 't'}{stem}_{digest}"

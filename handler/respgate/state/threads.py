@@ -14,6 +14,7 @@ from typing import Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
+from respgate.core.encoding import to_json
 from respgate.core.errors import GatewayError
 from respgate.core.limits import MIB
 from respgate.state.cache import Cache
@@ -85,7 +86,7 @@ class Threads:
                 name = f"tools {owner} {turn.declared}"
                 await self._cache.put(name, tools, _TOOLS_SECONDS, owner=owner)
                 _remember(self._tools_saved, key, turn.time)
-            encoded = msgspec.json.encode(turn)
+            encoded = to_json(turn)
             await self._cache.put(f"thread {owner} {thread}", encoded, _TURN_SECONDS)
 
         await self._attempt(write)

@@ -31,6 +31,7 @@ from respgate.core.conversation import (
     inline,
     text_of,
 )
+from respgate.core.encoding import to_json
 from respgate.core.errors import invalid
 from respgate.core.events import Carry
 from respgate.core.model import Model, ModelProfile
@@ -277,7 +278,7 @@ class _Builder:
         if _is_blank(malformed):
             return "{}"
         self._notices.add("malformed arguments in the history were wrapped")
-        return msgspec.json.encode({"malformed_arguments": malformed}).decode()
+        return to_json({"malformed_arguments": malformed}).decode()
 
     def _content(self, parts: Iterable[Content], is_new: bool) -> tuple[Content, ...]:
         kept: list[Content] = []

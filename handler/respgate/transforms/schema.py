@@ -10,6 +10,7 @@ from urllib.parse import unquote
 import msgspec
 
 from respgate.core.conversation import Json
+from respgate.core.encoding import to_json
 from respgate.core.errors import invalid
 
 UNIONS = ("anyOf", "oneOf", "allOf")
@@ -57,7 +58,7 @@ def for_body(schema: Json) -> Json | msgspec.Raw:
     if type(schema) is not ToolSchema:
         return schema
     if schema.json is None:
-        schema.json = msgspec.Raw(msgspec.json.encode(schema))
+        schema.json = msgspec.Raw(to_json(schema))
     return schema.json
 
 
@@ -160,7 +161,7 @@ def inline_refs(root: Json) -> Json:
 
 def _inlined(root: Json, instead: Callable[[Json], Json]) -> Json:
     """`instead` replaces a reference's target that would recur, or make the schema huge."""
-    budget = _INLINE_BYTES + _INLINE_GROWTH * len(msgspec.json.encode(root))
+    budget = _INLINE_BYTES + _INLINE_GROWTH * len(to_json(root))
 
     def expand(schema: Json, active: tuple[str, ...], depth: int) -> Json:
         nonlocal budget
@@ -170,7 +171,7 @@ def _inlined(root: Json, instead: Callable[[Json], Json]) -> Json:
         target = resolve(schema, root)
         if budget < 0 or ref in active or depth > _INLINE_DEPTH:
             return instead(target)
-        budget -= len(msgspec.json.encode(target))
+        budget -= len(to_json(target))
         return expand(target, (*active, ref), depth)
 
     return expand(root, (), 0)
@@ -204,7 +205,7 @@ def without_keywords(root: Json, keywords: tuple[str, ...]) -> Json:
             schema["anyOf"] = moved.pop("oneOf")
         if moved:
             # Moved whole, a keyword's own subschemas are not quoted again at every level.
-            words = f"Must also satisfy: {msgspec.json.encode(moved).decode()}"
+            words = f"Must also satisfy: {to_json(moved).decode()}"
             schema["description"] = f"{schema.get('description', '')} {words}".lstrip()
         return map_children(schema, strip)
 
@@ -265,7 +266,7 @@ def _typed_enum(schema: Json) -> Json:
     if len(plain) == 1 and plain <= allowed | ({"integer"} if "number" in allowed else set()):
         (kind,) = plain
         return schema | {"type": [kind, "null"] if kinds != plain else kind}
-    words = f"One of: {msgspec.json.encode(schema.pop('enum')).decode()}"
+    words = f"One of: {to_json(schema.pop('enum')).decode()}"
     return schema | {"description": f"{schema.get('description', '')} {words}".lstrip()}
 
 
@@ -339,7 +340,7 @@ class _RootFolder:
         if "$ref" in schema:
             groups.append(("allOf", [{"$ref": schema["$ref"]}]))
         if groups and not depth:
-            self._most_steps += _FOLD_GROWTH * len(msgspec.json.encode(schema))
+            self._most_steps += _FOLD_GROWTH * len(to_json(schema))
         for union, members in groups if depth < 2 else ():
             branches = self._branches(members, depth + 1)
             forms: dict[str, dict[str, Any]] = {}

@@ -4,10 +4,10 @@ import re
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from respgate.core.conversation import Json, Notices, Request, Tool
+from respgate.core.encoding import to_json
 from respgate.core.model import ModelProfile
 from respgate.transforms import schema, structured_output
 
@@ -61,7 +61,7 @@ class _Grammar:
             raise _Inexpressible
         if rest := {key: value for key, value in node.items() if key not in kept}:
             self.exact = False
-            limits = f"Must also satisfy: {msgspec.json.encode(rest).decode()}"
+            limits = f"Must also satisfy: {to_json(rest).decode()}"
             kept["description"] = f"{kept.get('description', '')}\n\n{limits}".lstrip()
         kind = kept.get("type")
         kinds = kind if isinstance(kind, list) else [kind]

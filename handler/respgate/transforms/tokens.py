@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-import msgspec
-
 from respgate.core.conversation import File, Image, Part, Request, Text, ToolCall, ToolResult
+from respgate.core.encoding import to_json
 
 CHARS_PER_TOKEN = 4
 _MEDIA_TOKENS = 1_000
@@ -27,7 +26,7 @@ def estimate(request: Request) -> int:
     """A fair guess at the prompt's size."""
     tools = [(tool.name, tool.description, tool.parameters) for tool in request.tools]
     parts = [part for message in request.messages for part in message.parts]
-    return _guess(request.system) + len(msgspec.json.encode(tools)) // CHARS_PER_TOKEN + of(parts)
+    return _guess(request.system) + len(to_json(tools)) // CHARS_PER_TOKEN + of(parts)
 
 
 def of(parts: Iterable[Part]) -> int:

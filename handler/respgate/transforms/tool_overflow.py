@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from respgate.core.conversation import Json, Message, Part, Request, Source, Tool, ToolCall
+from respgate.core.encoding import to_json
 from respgate.core.errors import BadReplyError
 from respgate.core.events import CallDelta, CallStart, Event, Finish
 from respgate.transforms import schema
@@ -42,7 +43,7 @@ def _form(tool: Tool) -> Json:
     if inlined is not tool.parameters:
         return inlined | {"description": tool.description}
     # Its references count from its own root, so they would lead astray here.
-    written = msgspec.json.encode(tool.parameters).decode()
+    written = to_json(tool.parameters).decode()
     return {"type": "object", "description": f"{tool.description}\n\nJSON Schema: {written}"}
 
 

@@ -10,6 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from respgate.core.conversation import Json
+from respgate.core.encoding import to_json
 from respgate.core.errors import invalid
 from respgate.gateway import conversations
 from respgate.gateway.context import RequestContext
@@ -63,7 +64,7 @@ async def add_items(request: Request) -> Response:
         raise invalid("`items` is required.", "items")
     context, conversation = await _find(request)
     items = await conversations.checked_items(context, fields.items, body)
-    size = len(msgspec.json.encode(items))
+    size = len(to_json(items))
     await conversations.of(context).check_room(conversation, size, len(items))
     await conversations.append(context, conversation, items)
     return json_reply(stored.listing({item["id"]: item for item in items}, has_more=False))

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
-import msgspec
 from starlette.responses import Response
+
+from respgate.core.encoding import to_json
 
 
 def json_reply(
     body: object, status: int = 200, headers: Mapping[str, str] | None = None
 ) -> Response:
-    return Response(msgspec.json.encode(body), status, headers, "application/json")
+    return Response(to_json(body), status, headers, "application/json")

@@ -13,6 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from respgate.core import limits
 from respgate.core.conversation import Json
+from respgate.core.encoding import json_buffer
 from respgate.core.errors import ErrorKind, GatewayError, invalid
 from respgate.gateway.codex.spend import rate_limit_events
 from respgate.gateway.context import RequestContext, now
@@ -35,7 +36,6 @@ _EXPIRED = {
     "message": "This connection has been open for 60 minutes. Open a new one.",
     "param": None,
 }
-_encode = msgspec.json.Encoder().encode
 
 
 class _ClientEvent(Struct):
@@ -222,7 +222,7 @@ class _Connection:
     async def _send(self, event: Json) -> None:
         if not self._is_open:
             raise ConnectionError
-        await self._asgi_send({"type": "websocket.send", "text": _encode(event).decode()})
+        await self._asgi_send({"type": "websocket.send", "text": json_buffer(event).decode()})
 
     async def _send_or_drop(self, event: Json) -> None:
         with contextlib.suppress(OSError):

@@ -20,6 +20,7 @@ from respgate.core.conversation import (
     ToolResult,
     text_of,
 )
+from respgate.core.encoding import to_json
 from respgate.core.model import Model
 from respgate.gateway.codex.display import take_notices
 from respgate.gateway.context import RequestContext
@@ -109,7 +110,7 @@ def search_body(body: Json, plan_name: str | None) -> Json:
     if plan_name:
         body = body | {"model": plan_name}
     if isinstance(body.get("input"), list):
-        given = _ITEMS.decode(msgspec.json.encode(body["input"]))
+        given = _ITEMS.decode(to_json(body["input"]))
         body = body | {"input": _PlanHistory("", set()).read(given, without_state=True)}
     return body
 
@@ -189,7 +190,7 @@ def _items(given: Raw) -> list[Raw]:
     if bytes(memoryview(given)[:1]) == b"[":
         return _ITEMS.decode(given)
     text = msgspec.json.decode(given)
-    return [Raw(msgspec.json.encode(_message("user", text)))] if text else []
+    return [Raw(to_json(_message("user", text)))] if text else []
 
 
 def _found(results: Iterable[str]) -> str:

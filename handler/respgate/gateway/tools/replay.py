@@ -1,8 +1,7 @@
 """A step's reply as a later request will bring it back."""
 
-import msgspec
-
 from respgate.core.conversation import Message
+from respgate.core.encoding import to_json
 from respgate.core.events import Event, Finish
 from respgate.core.usage import Usage
 from respgate.responses import ids, items, stored
@@ -16,5 +15,5 @@ def as_history(events: list[Event], origin: str, *, reset: bool) -> tuple[Messag
     emitter.expect(no_tools, set(), compacts=False)
     emitter.begin("", origin, reset=reset)
     emitter.feed([*events, Finish("stop", None)])
-    output = msgspec.json.encode(emitter.settle(Usage(), 0)["output"])
+    output = to_json(emitter.settle(Usage(), 0)["output"])
     return items.read(stored.ITEMS.decode(output), no_tools, set())[1]

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from respgate.core.conversation import WebSearch
+from respgate.core.encoding import to_json
 
 RESULT_CHARACTERS = 8_000
 MOST_PAGES = 8
@@ -98,4 +99,4 @@ def _cut(text: str, characters: int) -> str:
 
 
 def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
+    return to_json(value).decode()

@@ -3,9 +3,8 @@
 import json
 from collections.abc import Iterator
 
-import msgspec
-
 from respgate.core.conversation import Json, Notices
+from respgate.core.encoding import to_json
 from respgate.core.events import CallDelta, CallStart
 from respgate.providers.adapter import bad_reply, clean_tool_name
 from respgate.providers.chat.wire import CallPiece
@@ -64,7 +63,7 @@ class Calls:
         function = piece.function
         name, arguments = (function.name or "", function.arguments) if function else ("", "")
         if isinstance(arguments, dict):
-            arguments = msgspec.json.encode(arguments).decode()
+            arguments = to_json(arguments).decode()
         call = self._find(piece, name, arguments or "") or self._new(piece)
         self._by_index[piece.index] = self._by_index[None] = call
         if piece.id and not call.id:

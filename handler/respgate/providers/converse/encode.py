@@ -18,6 +18,7 @@ from respgate.core.conversation import (
     ToolResult,
     inline,
 )
+from respgate.core.encoding import to_json
 from respgate.providers.adapter import (
     ACKNOWLEDGEMENT,
     at_most_one,
@@ -76,7 +77,7 @@ def _inference_config(request: Request, profile: ConverseProfile, notices: Notic
 def _output_config(output: OutputFormat | None) -> Json | None:
     if output is None or output.schema is None:
         return None
-    text = msgspec.json.encode(output.schema).decode()
+    text = to_json(output.schema).decode()
     schema = without_none(schema=text, name=output.name, description=output.description)
     return {"textFormat": {"type": "json_schema", "structure": {"jsonSchema": schema}}}
 
@@ -86,7 +87,7 @@ def _effort_fields(effort: str | None, profile: ConverseProfile) -> Json | None:
         return None
     if effort == "none" and profile.no_effort_fields is not None:
         return profile.no_effort_fields
-    filled = msgspec.json.encode(profile.effort_fields).replace(b"{effort}", effort.encode())
+    filled = to_json(profile.effort_fields).replace(b"{effort}", effort.encode())
     return msgspec.json.decode(filled, type=Json)
 
 

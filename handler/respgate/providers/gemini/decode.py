@@ -6,6 +6,7 @@ from typing import Literal, Self
 import msgspec
 from msgspec.structs import replace
 
+from respgate.core.encoding import to_json
 from respgate.core.errors import ErrorKind, GatewayError
 from respgate.core.events import (
     CallDelta,
@@ -147,7 +148,7 @@ class GeminiDecoder(Decoder):
         if call := part.function_call:
             yield from self._carry((call.name, signature) if signature else None)
             yield CallStart(self._calls, call.id or None, call.name)
-            yield CallDelta(self._calls, msgspec.json.encode(call.args or {}).decode())
+            yield CallDelta(self._calls, to_json(call.args or {}).decode())
             self._calls += 1
         elif part.tool_call or part.tool_response:
             yield from self._search_part(part)

@@ -16,7 +16,11 @@ class Authenticator:
         self._signers: dict[str, Signer] = {}  # By region.
 
     async def headers(
-        self, provider: Provider, call: HttpRequest, headers: Mapping[str, str], body: bytes
+        self,
+        provider: Provider,
+        call: HttpRequest,
+        headers: Mapping[str, str],
+        body: bytes | bytearray,
     ) -> dict[str, str]:
         """The headers to add, in lower case. A signature covers `headers` and `body`."""
         if provider.auth == "sigv4":

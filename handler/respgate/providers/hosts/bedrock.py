@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from respgate.core.conversation import Json
+from respgate.core.encoding import to_json
 from respgate.core.model import Model, ModelProfile
 from respgate.providers import errors
 from respgate.providers.adapter import EAGER, Fetch, HttpRequest, without_none
@@ -49,7 +50,7 @@ class BedrockMessages(Host):
     async def count_tokens(
         self, model: Model[ModelProfile], standard: HttpRequest, question: HttpRequest, fetch: Fetch
     ) -> int | None:
-        body = msgspec.json.encode(_invoke_body(standard))  # Bytes are sent as base64.
+        body = to_json(_invoke_body(standard))  # Bytes are sent as base64.
         return await count_tokens(model, {"invokeModel": {"body": body}}, fetch)
 
 

@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from respgate.core.conversation import Json
+from respgate.core.encoding import to_json
 from respgate.core.events import (
     CallDelta,
     CallStart,
@@ -207,7 +208,7 @@ class MessagesDecoder(Decoder):
             case "text":
                 yield from self._close_text("".join(current.pieces), current.citations)
             case "tool_use" if block.input and not current.pieces:
-                yield CallDelta(current.key, msgspec.json.encode(block.input).decode())
+                yield CallDelta(current.key, to_json(block.input).decode())
             case "thinking" if current.signature or not self._profile.signs_thinking:
                 yield self._carry(Thinking("".join(current.pieces), current.signature))
             case "redacted_thinking":

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from respgate.core.conversation import Json
+from respgate.core.encoding import to_json
 from respgate.core.events import (
     CallDelta,
     CallStart,
@@ -92,7 +93,7 @@ class OllamaDecoder(Decoder):
         for call in message.tool_calls or ():
             if not call.function.name:
                 raise bad_reply("it made a call with no name")
-            arguments = msgspec.json.encode(call.function.arguments or {}).decode()
+            arguments = to_json(call.function.arguments or {}).decode()
             yield CallStart(self._calls, call.id or None, clean_tool_name(call.function.name))
             yield CallDelta(self._calls, arguments)
             self._calls += 1

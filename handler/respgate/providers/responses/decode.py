@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from respgate.core.conversation import CUSTOM_INPUT
+from respgate.core.encoding import to_json
 from respgate.core.events import (
     CallDelta,
     CallStart,
@@ -189,7 +190,7 @@ def _piece(opened: _Open, text: str) -> Event:
     if opened.type == "reasoning":
         return ReasoningDelta(text)
     if opened.type == "custom_tool_call":
-        text = msgspec.json.encode(text)[1:-1].decode()
+        text = to_json(text)[1:-1].decode()
     return CallDelta(opened.key, text)
 
 
@@ -202,7 +203,7 @@ def _whole(item: Item) -> str:
     given = item.input if item.type == "custom_tool_call" else item.arguments
     if item.type not in _CALLS or given is None:
         return ""
-    return given if isinstance(given, str) else msgspec.json.encode(given).decode()
+    return given if isinstance(given, str) else to_json(given).decode()
 
 
 def _citations(item: Item) -> Iterator[Cited]:
