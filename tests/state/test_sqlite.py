@@ -7,7 +7,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from respgate.core.errors import ErrorKind
+from respgate.core.errors import ErrorKind, GatewayError
 from respgate.state import sqlite_file
 from respgate.state.backends import open_store
 from respgate.state.chains import Chains, StoredTurn
@@ -43,6 +43,40 @@ async def test_the_files_are_private(store, path):
     modes = {file.name: file.stat().st_mode & 0o777 for file in path.parent.iterdir()}
     assert modes == {"store.db": 0o600, "store.db-wal": 0o600, "store.db-shm": 0o600}
     assert path.parent.stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.parametrize("suffix", ["", "-wal"])
+@pytest.mark.parametrize("is_replaced", [False, True])
+async def test_a_file_that_is_gone_is_not_used_in_silence(
+    store, path, monkeypatch, suffix, is_replaced
+):
+    monkeypatch.setattr(sqlite_file, "_CHECK_SECONDS", -1)
+    token = await Keys(store).add("ci")
+    path.with_name(path.name + suffix).unlink()
+    if is_replaced:
+        path.with_name(path.name + suffix).touch()
+
+    with pytest.raises(GatewayError, match="deleted or replaced"):
+        await Keys(store).authenticate(token)
+
+
+async def test_a_restored_copy_that_has_no_log_yet_opens(store, path, monkeypatch):
+    monkeypatch.setattr(sqlite_file, "_CHECK_SECONDS", -1)
+    await Keys(store).add("ci")
+    sql(path, f"VACUUM INTO '{path}.copy'")
+    copy = open_store(f"sqlite:{path}.copy", max_bytes=10**6, env={})
+    await Keys(copy).add("more")
+    assert len(await Keys(copy).list()) == 2
+    await copy.close()
+
+
+async def test_another_process_may_come_and_go(backend, store, monkeypatch):
+    monkeypatch.setattr(sqlite_file, "_CHECK_SECONDS", -1)
+    for name in ("one", "two"):
+        other = backend.open()
+        await Keys(other).add(name)
+        await other.close()
+        assert (await Keys(store).list())[-1].name == name
 
 
 async def test_eviction_takes_whole_chains_least_recently_used_first(store, path):

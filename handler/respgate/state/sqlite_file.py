@@ -5,7 +5,7 @@ import random
 import sqlite3
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +19,7 @@ T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
 
 LOCK_WAIT = 5.0  # Seconds to wait for another process.
+_CHECK_SECONDS = 1.0  # Between two looks at whether the files are still the ones that were opened.
 # Upkeep runs after this many small writes, bytes of values, or seconds.
 _UPKEEP_WRITES = 500
 _UPKEEP_BYTES = 4_000_000
@@ -40,9 +41,13 @@ class SqliteFile:
 
     def __init__(self, path: str) -> None:
         try:
-            self._db = _connect(path)
+            file = None if path == ":memory:" else Path(path).expanduser().absolute()
+            self._db = _connect(file)
         except (OSError, RuntimeError, sqlite3.Error) as error:
             raise misconfigured(f"The SQLite store {path} cannot be opened: {error}.") from None
+        # SQLite would go on with the files that it has open, while other processes see new ones.
+        self._opened = _inodes([file, Path(f"{file.resolve()}-wal")] if file else [])
+        self._check_due = 0.0
         self._lock = threading.Lock()
         self._worker = ThreadPoolExecutor(1, "respgate-sqlite")
         self._writes = 0
@@ -51,8 +56,11 @@ class SqliteFile:
 
     async def run(self, work: Work[T], *, small: bool) -> T:
         """Runs `work` with no transaction, again if another process holds the lock."""
-        deadline = time.monotonic() + LOCK_WAIT
-        pause = 0.001
+        if (now := time.monotonic()) > self._check_due:
+            if _inodes(self._opened) != self._opened:
+                raise unavailable("SQLite", "its file was deleted or replaced. Restart the gateway")
+            self._check_due = now + _CHECK_SECONDS
+        deadline, pause = now + LOCK_WAIT, 0.001
         while not self._closed:
             try:
                 if small and self._lock.acquire(blocking=False):
@@ -102,6 +110,14 @@ class SqliteFile:
             return work(self._db)
 
 
+def _inodes(paths: Iterable[Path]) -> dict[Path, int]:
+    found = {}
+    for path in paths:
+        with suppress(OSError):
+            found[path] = path.stat().st_ino
+    return found
+
+
 def _transaction(db: sqlite3.Connection, work: Work[T]) -> T:
     db.execute("BEGIN IMMEDIATE")
     with db:
@@ -147,13 +163,14 @@ def _busy(error: sqlite3.Error) -> bool:
     return _code(error) == sqlite3.SQLITE_BUSY
 
 
-def _connect(path: str) -> sqlite3.Connection:
-    file = None if path == ":memory:" else Path(path).expanduser().absolute()
+def _connect(file: Path | None) -> sqlite3.Connection:
     if file:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with suppress(FileExistsError):
             file.touch(mode=0o600, exist_ok=False)
-    db = sqlite3.connect(file or path, timeout=0, isolation_level=None, check_same_thread=False)
+    db = sqlite3.connect(
+        file or ":memory:", timeout=0, isolation_level=None, check_same_thread=False
+    )
     deadline = time.monotonic() + LOCK_WAIT
     while True:
         try:
@@ -170,9 +187,8 @@ def _connect(path: str) -> sqlite3.Connection:
 
 
 def _prepare(db: sqlite3.Connection, file: Path | None) -> None:
-    version = sqlite_schema.version_of(
-        db
-    )  # First, so that someone else's database is left as it is.
+    # The version is read first, so that someone else's database is left as it is.
+    version = sqlite_schema.version_of(db)
     if file and file.stat().st_mode & 0o077:
         file.chmod(0o600)
     for pragma in (
