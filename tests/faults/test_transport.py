@@ -261,6 +261,17 @@ def test_a_path_keeps_its_escapes_and_gains_those_that_it_lacks(line):
     assert heads[0].startswith(b"POST /v1%3A0%2Fa:b/%C3%A9%20%7F?alt=sse&page=a%3D HTTP/1.1")
 
 
+def test_a_busy_local_engine_may_leave_a_large_request_unread(line, monkeypatch):
+    def talk(connection):
+        time.sleep(3)
+        read_request(connection)
+        connection.sendall(http(200, b"ok"))
+
+    monkeypatch.setattr("respgate.net.http.DEAD_SECONDS", 1)
+    line.serve(talk)
+    assert line.run(line.post(LARGE)) == (200, b"ok")
+
+
 def test_a_gzip_reply_is_inflated_a_little_at_a_time(line):
     async def sizes():
         async with line.open() as response:

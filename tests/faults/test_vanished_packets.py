@@ -72,6 +72,7 @@ def test_a_connection_whose_packets_vanish_is_replaced_with_its_pool(moment):
 
 
 if __name__ == "__main__":
+    client.is_loopback = lambda address: False  # Loopback plays the network here.
     if sys.argv[2:]:
         client.PROBE_SECONDS, client.DEAD_SECONDS = 1, int(sys.argv[2])
     asyncio.run(lose_the_network(sys.argv[1]))

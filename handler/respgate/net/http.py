@@ -137,7 +137,8 @@ class _Pool:
             connector=aiohttp.TCPConnector(
                 limit=0,
                 keepalive_timeout=IDLE_SECONDS,
-                socket_factory=_keepalive_socket,
+                # Loopback loses no packets, and a busy engine's full buffer would look like that.
+                socket_factory=None if is_loopback(str(origin)) else _keepalive_socket,
                 ssl=_tls_context(os.environ.get("SSL_CERT_FILE")) if uses_tls else True,
             ),
             proxy=proxy,
