@@ -18,7 +18,9 @@ from tests.harness.gateway import TOKEN, Gateway
 class Process(Gateway):
     """It is asked like a `Gateway`. `memory` caps its address space, and `files` its open files."""
 
-    def __init__(self, *upstreams, env=None, toml="", memory=None, files=None, prefix=()):
+    def __init__(
+        self, *upstreams, env=None, toml="", memory=None, files=None, prefix=(), options=()
+    ):
         self.token, self.model = TOKEN, upstreams[0].model if upstreams else "echo"
         self._folder = tempfile.TemporaryDirectory()
         folder = self.folder = Path(self._folder.name)
@@ -37,7 +39,7 @@ class Process(Gateway):
 
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [*prefix, machine.BIN / "respgate", "serve", "--port", "0"],
+                [*prefix, machine.BIN / "respgate", "serve", "--port", "0", *options],
                 cwd=folder,
                 env=machine.clean_environment(**values | (env or {})),
                 stdout=log,

@@ -8,7 +8,7 @@ import logging
 import httpx2
 import pytest
 
-from respgate.cli.server import log_to
+from respgate.cli.log import log_to
 from respgate.responses.emitter import Emitter
 from tests.fakes import Cut, Garbage, Reply, Stall, Status
 from tests.faults.parts import TOOLS, WORK, limits, send_raw, wait_until

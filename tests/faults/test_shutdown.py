@@ -1,9 +1,12 @@
 """Signals to a real `respgate serve`."""
 
 import signal
+import socket
 import sqlite3
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import httpx2
 import pytest
@@ -12,7 +15,16 @@ from websockets.exceptions import ConnectionClosed
 from tests.fakes import Reply, Stall
 from tests.faults.parts import send_raw, wait_until
 from tests.faults.process import Process
+from tests.harness.gateway import TOKEN
 from tests.harness.socket import Socket
+
+UPGRADE = (
+    b"GET /v1/responses HTTP/1.1\r\nhost: localhost\r\n"
+    b"upgrade: websocket\r\nconnection: upgrade\r\n"
+    b"sec-websocket-key: AAAAAAAAAAAAAAAAAAAAAA==\r\nsec-websocket-version: 13\r\n"
+    b"authorization: Bearer %b\r\n\r\n" % TOKEN.encode()
+)
+CLOSE_FRAME = b"\x88\x80\0\0\0\0"
 
 
 def is_closed(gateway):
@@ -93,3 +105,28 @@ def test_a_second_signal_ends_them_and_keeps_their_records(upstream, tmp_path, n
         assert record["outcome"] == "abandoned"
         assert "Traceback" not in gateway.log
     assert record["response_id"] in "".join(sqlite3.connect(tmp_path / "store").iterdump())
+
+
+def test_turns_that_outlast_the_time_to_stop_are_ended_and_recorded(upstream):
+    chat = upstream()
+    chat.fake.script(Stall())
+    with Process(chat, options=["--stop-seconds", "0.2"]) as gateway, send_raw(gateway):
+        wait_until(lambda: chat.fake.requests)
+        gateway.process.terminate()
+        gateway.process.wait(20)
+        assert [record["outcome"] for record in gateway.records] == ["abandoned"]
+
+
+def test_a_stop_waits_for_a_websocket_s_closing_handshake(upstream):
+    """A client that is behind would get a reset for its next pong, and lose the reply's end."""
+    with Process(upstream()) as gateway, socket.socket() as client:
+        client.settimeout(20)
+        client.connect(("127.0.0.1", urlsplit(gateway.url).port))
+        client.sendall(UPGRADE)
+        assert client.recv(4096).startswith(b"HTTP/1.1 101")
+        gateway.process.terminate()
+        assert client.recv(4096).startswith(CLOSE_FRAME[:1])
+        with pytest.raises(subprocess.TimeoutExpired):
+            gateway.process.wait(0.5)
+        client.sendall(CLOSE_FRAME)
+        gateway.process.wait(20)

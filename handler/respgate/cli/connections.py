@@ -109,6 +109,9 @@ def with_read_deadlines(app: ASGIApp) -> ASGIApp:
         try:
             await app(scope, receive_in_time, send)
         finally:
-            connection.stop_work()
+            # uvicorn ends a WebSocket after its closing handshake. If it were closed before, a
+            # client that is behind would get a reset for its pong, and lose what it has not read.
+            if scope["type"] == "http":
+                connection.stop_work()
 
     return serve

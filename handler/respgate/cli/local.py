@@ -79,7 +79,8 @@ def private_gateway(
 ) -> Iterator[Client]:
     """Runs a gateway for the block. It logs to a file, since the terminal belongs to Codex."""
     with starting_up():
-        from respgate.cli.server import Server, in_background, log_to
+        from respgate.cli.log import log_to
+        from respgate.cli.server import Server, in_background
         from respgate.gateway.service import Host
 
     with _open_log() as log:

@@ -1,6 +1,7 @@
 """`respgate serve`"""
 
 import contextlib
+import math
 import os
 import shlex
 import shutil
@@ -33,7 +34,15 @@ _REACHED_AT = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
     type=click.IntRange(0, 65535),
     help="The port to listen on; 0 takes a free one.",
 )
-def command(host: str, port: int) -> None:
+@click.option(
+    "--stop-seconds",
+    default=math.inf,
+    type=click.FloatRange(0),
+    metavar="SECONDS",
+    help="How long running turns may go on after a signal. Set it below the time after which your "
+    "service manager kills the process, so that they are recorded.",
+)
+def command(host: str, port: int, stop_seconds: float) -> None:
     """Run the gateway on this machine.
 
     Settings come from the environment, then .env and respgate.toml in this folder if you trust it,
@@ -42,20 +51,22 @@ def command(host: str, port: int) -> None:
     standard error. Ctrl-C lets running turns finish.
     """
     with starting_up():
-        from respgate.cli.server import Server, listen, log_to
+        from respgate.cli.log import log_to
+        from respgate.cli.server import Server, listen
         from respgate.settings.reloading import ReloadingSettings
 
         ask_or_isolate()
         settings = ReloadingSettings(os.environ, Path.cwd())
-        server = Server(settings.current, latest=settings)
+        server = Server(settings.current, latest=settings, stop_seconds=stop_seconds)
         server.check_store()
     try:
         listener = listen(host, port)
     except GatewayError as error:
         advice = 'Choose another with --host and --port, or `make run ARGS="--port 8081"`.'
         raise misconfigured(f"{error.message} {advice}") from None
-    for line in _welcome(settings.current, settings.found, host, listener.getsockname()[1]):
-        tell(line)
+    with contextlib.suppress(OSError):  # The log may be on a full disk.
+        for line in _welcome(settings.current, settings.found, host, listener.getsockname()[1]):
+            tell(line)
     log_to(sys.stderr)
     with contextlib.suppress(KeyboardInterrupt):
         server.run([listener])

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-import logging
+import math
 import signal
 import socket
 import sys
@@ -11,40 +11,19 @@ import time
 from collections.abc import Awaitable, Callable, Generator, Iterator
 from functools import partial
 from types import FrameType
-from typing import Any, TextIO, cast
+from typing import Any, cast
 
 import uvicorn
 
 from respgate.cli.connections import IdleConnections, http_protocol, with_read_deadlines
 from respgate.core import limits
-from respgate.core.encoding import to_json
 from respgate.core.errors import misconfigured
-from respgate.gateway.faults import trim_library_record
 from respgate.gateway.service import Gateway, Host
 from respgate.settings import Settings
 from respgate.web.app import create_app
 
 _OPEN_FILES = 10_240  # The most that macOS grants.
 _HANGUP = getattr(signal, "SIGHUP", None)  # Windows has none.
-_UNLOGGED = {*vars(logging.makeLogRecord({})), "color_message"}  # The second is uvicorn's.
-
-
-class JsonLines(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
-        line = {"time": moment, "level": record.levelname, "message": record.getMessage()}
-        fields = {name: value for name, value in vars(record).items() if name not in _UNLOGGED}
-        return to_json(line | fields).decode()
-
-
-def log_to(stream: TextIO) -> None:
-    handler = logging.StreamHandler(stream)
-    handler.setFormatter(JsonLines())
-    handler.addFilter(trim_library_record)
-    for name in ("respgate", "uvicorn", "asyncio"):
-        logger = logging.getLogger(name)
-        logger.handlers, logger.propagate = [handler], False
-    logging.getLogger("respgate").setLevel(logging.INFO)
 
 
 def _allow_more_files() -> int:
@@ -90,15 +69,20 @@ class Server(uvicorn.Server):
         host: Host | None = None,
         *,
         latest: Callable[[], Awaitable[Settings]] | None = None,
+        stop_seconds: float = math.inf,
     ) -> None:
-        """`latest` is asked on every request, if the settings can change."""
+        """`latest` is asked on every request, if the settings can change.
+
+        At a stop, running turns get `stop_seconds` to finish.
+        """
 
         async def current() -> Settings:
             return settings
 
         self._hurry = False
+        self._stop_seconds = stop_seconds
         self._wake: Callable[[], object] | None = None
-        self._unread_ms = int(max(settings.config.limits.stall_timeout(), 1) * 2000)
+        self._unread_ms = int(max(settings.config.limits.stall_timeout(slow=True), 1) * 2000)
         self.gateway = Gateway(latest or current, host or Host())
         self._idle = IdleConnections(most=_allow_more_files() // 4)
         self._stopping = asyncio.Event()
@@ -165,9 +149,10 @@ class Server(uvicorn.Server):
             server.close()
         self._idle.close_all()
         self._stopping.set()
-        running = self.server_state
+        running, deadline = self.server_state, time.monotonic() + self._stop_seconds
         while running.connections or running.tasks:
-            if self._hurry:  # Each turn then ends as it does when its client leaves.
+            if self._hurry or time.monotonic() > deadline:
+                # Each turn then ends as it does when its client leaves.
                 for connection in list(running.connections):
                     connection.transport.abort()
             await asyncio.sleep(0.01)

@@ -47,6 +47,7 @@ def install(port: int | None) -> int:
         _require_free(port)
     # -P keeps the working folder off the import path.
     command = [sys.executable, "-P", "-m", "respgate.cli", "serve", "--port", str(port)]
+    command += ["--stop-seconds", str(managers.STOP_SECONDS)]
     folder = files.config_folder(os.environ).absolute()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     # It is private, since a proxy's address may hold a password.

@@ -12,7 +12,8 @@ from pathlib import Path
 from respgate.core.errors import invalid, misconfigured
 from respgate.settings import files
 
-_STOP_SECONDS = 20  # Running turns get this long to finish.
+STOP_SECONDS = 20  # Running turns get this long to finish.
+_KILL_SECONDS = STOP_SECONDS + 10  # The rest is for recording those that did not.
 _COMMAND_SECONDS = 60
 
 
@@ -40,7 +41,7 @@ class Systemd:
             *(f"Environment={_quoted(f'{name}={value}')}" for name, value in environ.items()),
             "Restart=always",
             "RestartSec=3",
-            f"TimeoutStopSec={_STOP_SECONDS}",
+            f"TimeoutStopSec={_KILL_SECONDS}",
             "SyslogIdentifier=respgate",
             "",
             "[Install]",
@@ -74,7 +75,7 @@ class Launchd:
             "EnvironmentVariables": dict(environ),
             "RunAtLoad": True,
             "KeepAlive": True,
-            "ExitTimeOut": _STOP_SECONDS,
+            "ExitTimeOut": _KILL_SECONDS,
             "ProcessType": "Interactive",  # Otherwise macOS throttles it.
             "StandardErrorPath": str(self._log),
             "Umask": 0o077,
