@@ -2,6 +2,7 @@
 
 import os
 import plistlib
+import re
 import socket
 import stat
 import subprocess
@@ -37,6 +38,8 @@ def test_install_serves_codex_and_follows_keys_and_the_token(user, upstream, sta
 
     assert "secrets set --local XAI_API_KEY" in said
     assert "only-in-this-shell" not in unit(user).read_text()
+    stop, kill = re.findall(r'(?:--stop-seconds" "|TimeoutStopSec=)(\d+)', unit(user).read_text())
+    assert int(stop) < int(kill)
     assert stat.S_IMODE(unit(user).stat().st_mode) == 0o600
     assert systemctl.is_enabled(user.home)
     pid = (user.home / "pid").read_text()
