@@ -11,7 +11,7 @@ from tests.api.samples import guide_example, point_sdks_at
 from tests.harness.docs import PAGES
 from tests.harness.machine import clean_environment
 
-PAGE = PAGES["docs/reference/api.md"]
+PAGE = PAGES["docs/reference/failures.md"]
 
 
 def test_the_example_runs(upstream, serve, monkeypatch, capsys, tmp_path):
@@ -37,4 +37,4 @@ def test_the_agents_example_runs(upstream, serve):
 def test_every_error_code_is_listed_under_its_status():
     for kind in ErrorKind:
         status, _, body = as_http(GatewayError(kind, ""), codex=False)
-        assert re.search(rf"^\| {status} \|.*`{body['error']['code']}`", PAGE, re.MULTILINE), kind
+        assert re.search(rf"\| {status} \| `{body['error']['code']}`", PAGE), kind
