@@ -70,6 +70,15 @@ def test_a_model_that_is_always_cut_off_ends_the_task(facts, requests, error, st
     assert len(fake.requests) == requests
 
 
+def test_calls_between_cut_off_replies_do_not_keep_a_task_going_for_ever(start):
+    fake, agent = start("chat")
+    for number in range(9):
+        fake.script(Reply("On and on", stop="length"), Reply(calls=[shell(f"echo {number}")]))
+
+    assert "keeps reaching its output limit" in agent.exec("Write.", check=False).errors[-1]
+    assert len(fake.requests) == 11
+
+
 def test_claude_s_broken_arguments_are_never_run_and_the_thread_goes_on(start):
     fake, agent = start("messages")
     opening = '{"input": "*** Begin Patch\n*** Add File: bad.txt\n+'

@@ -4,7 +4,9 @@ import pytest
 
 from tests.codex.kit import on_every, on_main, png, said
 from tests.fakes import Overflow, Reply
+from tests.fakes.base import sse
 from tests.harness.codex import shell
+from tests.harness.gateway import AS_CODEX
 
 WINDOW = "window = 100_000"
 WORKING = "window = 200_000\nworking_window = 100_000"
@@ -96,13 +98,48 @@ def test_an_overflow_in_the_middle_of_a_task_compacts_and_the_task_goes_on(name,
     assert not fake.requests[-1].calls
 
 
-def test_an_overflow_that_a_summary_does_not_cure_ends_the_task(start):
+@pytest.mark.parametrize(("steps", "summaries"), [(1, 0), (2, 1), (4, 3)])
+def test_an_overflow_that_a_summary_does_not_cure_ends_the_task(steps, summaries, start):
     fake, agent = start("chat", "vendor/unheard-of")
-    steps = [Reply(calls=[shell(f"echo {word}")]) for word in ("one", "two")]
-    fake.script(*steps, Overflow(), SUMMARY, steps[0], Overflow())
+    work = [*(Reply(calls=[shell(f"echo {n}")]) for n in range(steps)), Overflow()]
+    fake.script(*[*work, SUMMARY] * summaries, *work)
 
     assert "ran out of room" in agent.exec("Work.", check=False).errors[-1]
-    assert len(fake.requests) == 6
+    assert len(fake.requests) == (steps + 2) * (summaries + 1) - 1
+
+
+def test_a_codex_that_does_not_compact_is_not_told_again(upstream, serve):
+    chat = upstream()
+    chat.fake.respond = lambda seen: Overflow()
+    gateway = serve(chat)
+    thread = [{"role": role, "content": "Words."} for role in ("user", "assistant") * 2 + ("user",)]
+
+    told = gateway.stream(thread, headers=AS_CODEX)
+    again = gateway.stream([*thread, *told.items], headers=AS_CODEX)
+
+    assert told.response["end_turn"] is False
+    assert again.error["code"] == "context_length_exceeded"
+
+
+def test_a_window_that_fills_in_the_middle_of_a_reply_compacts(start):
+    fake, agent = start("chat")
+    steps = [Reply(calls=[shell(f"echo {word}")]) for word in ("one", "two")]
+    fake.script(*steps, Reply("Half", gap=0.05), SUMMARY, "Done.")
+    deltas = ({"delta": {"content": "Half"}}, {"finish_reason": "model_context_window_exceeded"})
+    stream, cut = fake.stream, [sse({"choices": [delta]}) for delta in deltas]
+    fake.stream = lambda reply, seen: cut if reply.text == "Half" else stream(reply, seen)
+
+    assert agent.exec("Work.").answer == "Done."
+    assert SUMMARY in said(fake.requests[-1])
+
+
+def test_a_reply_that_a_full_window_cuts_off_compacts(start):
+    fake, agent = start("chat", facts=WINDOW)
+    cut = Reply("Half", stop="length", usage={"input": 99_000})
+    fake.script(Reply(calls=[shell("true")]), cut, SUMMARY, "Done.")
+
+    assert agent.exec("Work.").answer == "Done."
+    assert SUMMARY in said(fake.requests[-1])
 
 
 def test_a_reply_with_no_summary_does_not_replace_the_history(start):

@@ -88,9 +88,12 @@ class ClientOutput:
         emitter = self._emitter
         if mark and emitter.finish:
             emitter.leave(mark)
-        elif mark:  # No model was asked.
+        elif mark and emitter.can_restart:  # No model has answered.
             self.only_mark(mark)
             emitter.feed([Finish("stop", None)])
+        elif mark:  # The window filled in the middle of a reply.
+            emitter.feed([Finish("length", None)])
+            emitter.leave(mark)
         response = emitter.settle(usage, int(time.time()))
         return asking_again(response, mark, is_codex=self._is_codex) if mark else response
 

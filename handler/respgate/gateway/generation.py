@@ -9,6 +9,7 @@ from respgate.core.errors import GatewayError, filtered
 from respgate.core.usage import Usage
 from respgate.gateway.billing import Bill
 from respgate.gateway.client_output import ClientOutput
+from respgate.gateway.codex.headers import CodexHeaders
 from respgate.gateway.codex.policy import CodexPolicy
 from respgate.gateway.codex.spend import cap_warnings
 from respgate.gateway.codex.supervisor import Supervisor, is_supervised
@@ -61,14 +62,15 @@ class Generation:
     def _respond(self, turn: PreparedTurn, size: int) -> Awaitable[Json]:
         if turn.summarises:
             return self._ask(turn)
-        return self._for_codex(turn, size) if self._context.codex else self._answer(turn)
+        codex = self._context.codex
+        return self._for_codex(turn, size, codex) if codex else self._answer(turn)
 
-    async def _for_codex(self, turn: PreparedTurn, size: int) -> Json:
+    async def _for_codex(self, turn: PreparedTurn, size: int, headers: CodexHeaders) -> Json:
         runtime, notices = self._context.runtime, self._bill.notices
         notices.update(cap_warnings(self._bill.standing().caps))
         if self._context.caller.is_owner:
             notices.update(runtime.settings.reload_notices())
-        codex = CodexPolicy(turn.translated.request, turn.history.items)
+        codex = CodexPolicy(turn.translated.request, turn.history.items, headers.compactions)
         try:
             if mark := codex.before_asking(size, runtime.host.request_limit):
                 notices.add("Codex was told to compact, and no model was asked")
@@ -76,7 +78,7 @@ class Generation:
             return await self._answer(turn)
         except GatewayError as error:
             mark = codex.after_error(error)
-            if mark is Mark.TOLD and self._output.can_restart():
+            if mark is Mark.TOLD:
                 notices.add("the thread overflowed, so Codex was told to compact")
                 return self._output.settle(Usage(), mark)
             if mark:

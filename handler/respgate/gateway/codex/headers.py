@@ -10,6 +10,7 @@ _NAME_CHARACTERS = 100  # Clients choose these values, and some of them are stor
 
 
 class CodexHeaders(Struct, frozen=True):
+    compactions: int = 0  # Of the thread so far.
     originator: str = ""  # The front end, such as `codex_exec`.
     thread: str = ""
     parent_thread: str = ""  # Of a sub-agent.
@@ -59,4 +60,6 @@ def read_headers(headers: Mapping[str, str]) -> CodexHeaders | None:
         re.split(r"[/\\]", path.rstrip("/\\"))[-1],
         headers.get("session-id", ""),
     )
-    return CodexHeaders(*(value[:_NAME_CHARACTERS] for value in values))
+    window = re.fullmatch(r".*:([0-9]{1,9})", headers.get("x-codex-window-id", ""))
+    names = (value[:_NAME_CHARACTERS] for value in values)
+    return CodexHeaders(int(window[1]) if window else 0, *names)

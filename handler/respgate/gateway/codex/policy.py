@@ -15,18 +15,18 @@ from respgate.responses.request import Item
 
 _SOFT_LIMIT = 2 / 3  # Of the platform's request limit: room for one more large screenshot.
 _PAST_ANY_WINDOW = 20_000_000
+_LEAST_REPLIES = 2  # If one reply fills the window, a summary makes no room for it.
 
 
 class CodexPolicy:
     """Decides when Codex must compact. It is not for a request that compacts."""
 
-    def __init__(self, request: Request, items: Sequence[Item]) -> None:
-        self._items = items
+    def __init__(self, request: Request, items: Sequence[Item], compactions: int) -> None:
+        """`compactions` counts those of the thread so far."""
+        self._messages = request.messages
+        self._compactions = compactions
         self._mark = standing_mark(items)
-        replies = (message for message in request.messages if message.role == "assistant")
-        self._can_compact = next(replies, None) is not None
-        # If one step fills the window, the model would take it again after each summary.
-        self._has_steps = next(replies, None) is not None
+        self._can_compact = any(message.role == "assistant" for message in request.messages)
 
     def before_asking(self, size: int, limit: int | None) -> Mark | None:
         """A mark that stands in place of a model's reply. `limit` is the platform's, in bytes."""
@@ -39,7 +39,11 @@ class CodexPolicy:
         """After an overflow Codex must compact: now (TOLD), or at the user's next message."""
         if error.kind is not ErrorKind.OVERFLOW or not self._can_compact:
             return None
-        return Mark.TOLD if self._has_steps and self._mark != Mark.TOLD else Mark.OVERFLOWED
+        # A model may take the same steps to the same overflow after each summary, and a summary
+        # erases every mark. Each compaction therefore needs one more reply than the last.
+        replies = sum(message.role == "assistant" for message in self._messages)
+        has_advanced = replies >= _LEAST_REPLIES + self._compactions
+        return Mark.TOLD if has_advanced and self._mark != Mark.TOLD else Mark.OVERFLOWED
 
 
 def asking_again(response: Json, mark: Mark, *, is_codex: bool) -> Json:
@@ -48,7 +52,9 @@ def asking_again(response: Json, mark: Mark, *, is_codex: bool) -> Json:
     if response["incomplete_details"]:  # After any other reason, Codex ends the turn.
         response = response | {"incomplete_details": {"reason": "interrupted"}}
     # With a true total Codex might compact, and lose the mark that bounds the loop.
-    usage = response["usage"] | {"total_tokens": _PAST_ANY_WINDOW if mark is Mark.TOLD else 0}
+    # A prompt that nearly fills the window may be what cut a reply off, so that one is stated.
+    totals = {Mark.TOLD: _PAST_ANY_WINDOW, Mark.CUT_OFF: response["usage"]["input_tokens"]}
+    usage = response["usage"] | {"total_tokens": totals.get(mark, 0)}
     return response | {"usage": usage, "end_turn": False}
 
 

@@ -20,6 +20,7 @@ from respgate.responses.request import Item
 HEADER = "x-respgate-supervise"
 _EMPTY_REPLIES = 10  # A model that can call tools but never answer would otherwise run for ever.
 _LOST_CALLS = 2
+_CUT_OFFS = 5  # In one task. Each costs a whole output limit.
 # A reply that searched may be nudged again. Loop detection cannot see searches, so this bounds it.
 _NUDGES_WITH_SEARCHES = 3
 _ROUNDS_TO_WARN = 4
@@ -90,9 +91,10 @@ class Supervisor:
 
     def after_output_limit(self, model: str) -> Mark:
         """A mark for a reply that was cut off at a limit which the client did not choose."""
-        if Mark.CUT_OFF in self._marks_since_call():
+        earlier = [mark for _, mark in self._task()].count(Mark.CUT_OFF)
+        if earlier >= _CUT_OFFS or Mark.CUT_OFF in self._marks_since_call():
             raise _stop(
-                f"{model} reached its output limit twice in a row. Lower its reasoning effort, or "
+                f"{model} keeps reaching its output limit. Lower its reasoning effort, or "
                 "raise max_output or default_limit for the model in respgate.toml."
             )
         self._notices.add("the reply reached the output limit, so the model was asked again")
