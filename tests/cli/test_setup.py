@@ -52,6 +52,27 @@ def test_a_new_key_is_not_tried_at_an_address_that_the_shell_set(user):
     assert not saved(user)
 
 
+def test_a_saved_key_is_not_used_at_an_address_that_the_shell_set(user, upstream):
+    chat = upstream("chat")
+    disk.write_env_file(user.config / ".env", chat.env | {"ANTHROPIC_API_KEY": "sk-saved"})
+    (user.config / "respgate.toml").touch()
+    user.env["ANTHROPIC_BASE_URL"] = "https://other.invalid"
+
+    for words in (("setup", "--provider", "openrouter"), ("config", "check"), ("models",)):
+        assert "Your environment sets ANTHROPIC_BASE_URL" in user.fails(*words)
+
+
+def test_a_proxy_s_key_is_tried_at_the_proxy(user, upstream, monkeypatch):
+    proxy, vendor = upstream("messages"), upstream("messages")
+    own = replace(presets()["anthropic"], base_url=vendor.fake.url)
+    monkeypatch.setitem(presets(), "anthropic", own)
+    table = f'[providers.anthropic]\nbase_url = "{proxy.fake.url}"\n'
+    (user.config / "respgate.toml").write_text(table)
+
+    assert "takes the key" in set_up(user, proxy).stderr
+    assert not (vendor.fake.lookups or vendor.fake.requests)
+
+
 def test_a_mistake_is_named_and_not_saved(user, claude):
     assert "It was not saved" in set_up(user, claude, key="sk-wrong", code=1).output
     assert "needs ANTHROPIC_API_KEY" in set_up(user, claude, key="", code=1).output
@@ -140,6 +161,31 @@ def test_on_aws_the_key_goes_to_the_stack_and_codex_to_its_url(
     assert secret["respgate.toml"] == f'{mine}\n[tools]\nvision = "{claude.model}"\n'
     assert "Hello from the fake" in result.stdout
     assert user.shell("codex", "-p", "respgate", *EXEC, "Hi.").answer == "Hello from the fake."
+
+
+def test_a_stack_keeps_its_own_key(user, aws, upstream, serve):
+    chat = upstream("chat")
+    aws.deploy("team", serve(chat).url, chat.env)
+    user.env["OPENROUTER_API_KEY"] = "sk-personal"
+
+    user.run("setup", "--stack", "team", "--provider", "openrouter", "-m", chat.model)
+
+    assert aws.secret("team")["OPENROUTER_API_KEY"] == chat.fake.key
+
+
+def test_a_no_wins_over_the_default_gateway_s_yes(user, claude, serve, stack):
+    gateway = serve(claude)
+    relay = stack.enter_context(SignInRelay(gateway))
+    sign_in(user, relay)
+    words = ("connect", "--default", "--chatgpt", "--url", relay.url, "-m", claude.model)
+    user.run(*words, input=gateway.token)
+
+    assert "Plain `codex` still passes" in set_up(user, claude, "--no-chatgpt").stderr
+
+    assert user.respgate("codex", *EXEC, "Hello.").answer == "Hello from the fake."
+    binary = (user.home / "bin" / "codex").resolve()
+    user.stand_in_for_codex(f'case $1 in login|debug) exec {binary} "$@";; esac; echo "$@"')
+    assert "requires_openai_auth = true" not in user.respgate("codex").stdout
 
 
 def test_a_yes_for_one_gateway_does_not_send_the_sign_in_to_a_stack(

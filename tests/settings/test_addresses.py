@@ -26,6 +26,15 @@ def test_a_saved_key_is_not_sent_to_the_shell_s_address(load, url):
         load({KEY: "saved"}, {URL: url})
 
 
+@pytest.mark.parametrize("name", ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"])
+def test_bedrock_s_key_goes_only_to_aws(load, name):
+    saved = {KEY: "saved", "AWS_BEARER_TOKEN_BEDROCK": "saved", "AWS_REGION": "us-east-1"}
+    own = "https://bedrock-runtime.us-east-1.amazonaws.com"
+    assert load(saved, {name: own})
+    with pytest.raises(GatewayError, match=f"sets {name}, .*{own}"):
+        load(saved, {name: OTHER})
+
+
 @pytest.mark.parametrize(
     ("saved", "shell", "used"),
     [

@@ -56,12 +56,14 @@ def address_variables() -> dict[str, str]:
 
 
 def rerouted(values: Mapping[str, str]) -> dict[str, Preset]:
-    """Each variable in `values` that sends a hosted provider's requests to another remote host."""
+    """Each variable in `values` that sends a hosted provider's requests to a third party."""
+    hosted = (p for p in presets().values() if p.key_env and p.base_url)
     return {
-        p.base_url_env: p
-        for p in presets().values()
-        if p.key_env and p.base_url and p.base_url_env and (url := values.get(p.base_url_env))
-        if not (is_loopback(url.strip()) or _origin(url) == _origin(p.base_url))
+        variable: preset
+        for preset in hosted
+        for variable in (preset.base_url_env, preset.fallback_url_env)
+        if variable and (url := values.get(variable, "").strip()) and is_base_url(url)
+        if not is_loopback(url) and _domain(url) != _domain(preset.base_url or "")
     }
 
 
@@ -85,8 +87,8 @@ def is_base_url(url: str) -> bool:
     return bool(is_web) and url.isprintable() and not ("@" in parts.netloc or set(url) & set(" ?#"))
 
 
-def _origin(url: str) -> list[str]:
-    return url.strip().split("/")[:3]
+def _domain(url: str) -> list[str]:
+    return (urlsplit(url).hostname or "").split(".")[-2:]
 
 
 def _key_variable(name: str, preset: Preset) -> str:

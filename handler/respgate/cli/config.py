@@ -45,6 +45,7 @@ def check(file: Path | None, stack: str | None, region: str | None) -> None:
         settings = store.settings(store.read() | {CONFIG_KEY: text})
     else:
         settings = preview(found.values, text)
+        files.check_addresses(found, settings)
     providers, aliases = (
         ", ".join(n) or "none" for n in (settings.providers, settings.config.aliases)
     )

@@ -123,7 +123,7 @@ class LocalSecrets:
             if found.values.get(name, "").strip() not in ("", value):
                 tell(f"Warning: {name} is also set in your environment, which wins.")
         try:
-            preview(found.values, found.toml)
+            files.check_addresses(found, preview(found.values, found.toml))
         except GatewayError as error:
             tell(f"Still to do: {error.message}")
 

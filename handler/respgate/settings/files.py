@@ -127,7 +127,7 @@ def load(
     found = gather(environ, cwd, use_untrusted=use_untrusted)
     values = {STORE: found.default_store} | found.values | {TOKEN: token or found.token()}
     settings = parse(values, found.toml)
-    _check_addresses(found, settings)
+    check_addresses(found, settings)
     if found.isolated:
         if not (settings.providers or TOKEN in found.values):
             raise misconfigured(
@@ -140,16 +140,18 @@ def load(
     return _with_caps_of(own_file, settings) if is_replaced else settings
 
 
-def _check_addresses(found: Found, settings: Settings) -> None:
+def check_addresses(found: Found, settings: Settings) -> None:
     """A shell may set ANTHROPIC_BASE_URL for another program. That host must get no saved key."""
     hosted = rerouted(found.values)
     for entry in settings.providers.values():
         address, key = entry.url_from, entry.key_from
         if address in hosted and address not in found.origins and key in found.origins:
+            preset = hosted[address]
+            own = (preset.base_url or "").format(region=entry.provider.region)
             raise misconfigured(
                 f"Your environment sets {address}, but {key} is in {found.origins[key]}, and may "
-                f"be for another host. Put the key's own {address} in that file. The provider's "
-                f"is {hosted[address].base_url}."
+                f"be for another host. Put the key's own {preset.base_url_env} in that file. The "
+                f"provider's is {own}."
             )
 
 
@@ -190,7 +192,7 @@ def _read(
     if _is_own_token(given.get("OPENAI_API_KEY"), values | given, token):
         given = {name: value for name, value in given.items() if name not in _SDK_VARIABLES}
     for address, preset in rerouted(given).items():
-        if address in values and preset.key_env in values and preset.key_env not in given:
+        if address == preset.base_url_env and address in values and preset.key_env not in given:
             del given[address]  # A saved key goes with its saved address.
     origins = {n: path for n, path in origins.items() if n not in given and n != CONFIG_KEY}
     for folder in folders:

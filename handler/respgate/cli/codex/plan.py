@@ -24,7 +24,9 @@ def is_plan_model(name: str) -> bool:
 
 def is_turned_on(configs: Iterable[Json]) -> bool:
     """For a private gateway: as `setup` or `connect` left it, for as long as Codex is signed in."""
-    return provider.passes_sign_in(provider.own_table(configs)) and is_signed_in()
+    table = provider.own_table(configs)
+    is_refused = table.get("requires_openai_auth") is False
+    return provider.passes_sign_in(table) and not is_refused and is_signed_in()
 
 
 def is_signed_in() -> bool:

@@ -67,7 +67,10 @@ def save_local_choices(
     document["model"] = model
     web_search.save_answer(document, search, codex.user_config())
     if chatgpt:
-        table = {"name": "respgate", "env_http_headers": {provider.KEY_HEADER: RUN_TOKEN}}
+        table: Json = {"name": "respgate", "env_http_headers": {provider.KEY_HEADER: RUN_TOKEN}}
+        document.setdefault("model_providers", tomlkit.table(True))[codex.PROVIDER] = table
+    elif chatgpt is not None and provider.passes_sign_in(provider.own_table([codex.user_config()])):
+        table = {"name": "respgate", "requires_openai_auth": False}  # It wins over config.toml's.
         document.setdefault("model_providers", tomlkit.table(True))[codex.PROVIDER] = table
     elif chatgpt is not None:
         document.get("model_providers", {}).pop(codex.PROVIDER, None)

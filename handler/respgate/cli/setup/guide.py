@@ -43,7 +43,7 @@ class Choices(NamedTuple):
 
 def set_up(answers: Answers) -> None:
     stack = _find_stack(answers)
-    variables = set_up_providers(answers.providers, for_stack=stack is not None)
+    variables = set_up_providers(answers.providers, stack.read() if stack else None)
     profile = codex.read_profile(codex.PROFILE if stack else profiles.LOCAL_PROFILE)
     configs = [profile, codex.user_config()]
     chatgpt = _use_plan(answers, configs, stack)
@@ -80,17 +80,22 @@ def _use_plan(answers: Answers, configs: list[Json], stack: StackSecrets | None)
         if answers.chatgpt:
             plan.require_sign_in()
         return answers.chatgpt
-    if not (can_ask() or stack):
-        return plan.is_turned_on(configs)
     if not plan.is_signed_in():
         return False
-    if stack and not can_ask():  # A yes for another gateway is no yes for this one.
-        return base_url(stack.stack.base_url) in map(provider.sends_sign_in_to, configs)
+    is_on = _passes_sign_in(configs, stack)
+    if not can_ask():
+        return is_on
     question = (
         "Codex is signed in with ChatGPT. Keep GPT models in the picker, on your plan? "
         "Your sign-in then passes through the gateway."
     )
-    return confirm(question, default=True)
+    return confirm(question, default=is_on or not configs[0])  # Enter keeps an earlier no.
+
+
+def _passes_sign_in(configs: list[Json], stack: StackSecrets | None) -> bool:
+    if stack:  # A yes for another gateway is no yes for this one.
+        return base_url(stack.stack.base_url) in map(provider.sends_sign_in_to, configs)
+    return plan.is_turned_on(configs)
 
 
 def _make_default(answers: Answers, *, on_stack: bool) -> bool:
@@ -111,7 +116,10 @@ def _settings(stack: StackSecrets | None, variables: Mapping[str, str]) -> Setti
         values |= {"AWS_REGION": stack.stack.region} | stack.read() | dict(variables)
         toml = values.pop(CONFIG_KEY, None)
         values[STORE] = "sqlite::memory:"
-    return parse({STORE: found.default_store} | values | {TOKEN: files.new_token()}, toml)
+    settings = parse({STORE: found.default_store} | values | {TOKEN: files.new_token()}, toml)
+    if not stack:
+        files.check_addresses(found, settings)
+    return settings
 
 
 def _choose_model(
@@ -145,6 +153,11 @@ def _finish_here(chosen: Choices, answers: Answers) -> None:
         with local.private_gateway(_settings(None, {})) as client:
             _greet(client, model, chatgpt=chatgpt)
     if not as_default:
+        if not chatgpt and provider.sends_sign_in_to(codex.user_config()):
+            tell(
+                "Plain `codex` still passes your sign-in through its default gateway. To end that, "
+                "run `respgate connect --default` again without --chatgpt."
+            )
         tell("Next: respgate codex")
         return
     try:

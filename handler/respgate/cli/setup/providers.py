@@ -3,6 +3,9 @@
 import os
 from collections.abc import Mapping, Sequence
 
+import msgspec
+import tomlkit
+
 from respgate.catalog.plan import CHATGPT
 from respgate.catalog.providers import rerouted
 from respgate.catalog.shipped import Preset, presets
@@ -14,18 +17,23 @@ from respgate.cli.secret_stores import LocalSecrets
 from respgate.cli.setup.answers import ask_value, can_ask, confirm, pick_several
 from respgate.cli.tables import tell
 from respgate.core.errors import GatewayError, invalid
-from respgate.settings import files, preview
+from respgate.settings import CONFIG_KEY, files, preview
+from respgate.settings.config import parse_config
 
 _REGION = "AWS_REGION"
 
 
-def set_up_providers(named: Sequence[str], *, for_stack: bool) -> dict[str, str]:
-    """Gives the variables of the providers that were picked and that work."""
+def set_up_providers(named: Sequence[str], secret: Mapping[str, str] | None) -> dict[str, str]:
+    """Gives the variables of the providers that were picked and that work.
+
+    `secret` is what the stack holds, if the gateway is to run there.
+    """
     # The ChatGPT plan has no key, and a question of its own.
     offered = {name: p for name, p in presets().items() if p.switch and name != CHATGPT}
     for name in (name for name in named if name not in offered):
         raise invalid(f"No provider is called {name}.{suggestion(name, offered)}")
-    values = dict(files.own_settings(os.environ).values)
+    own, for_stack = files.own_settings(os.environ), secret is not None
+    values, toml = dict(own.values), own.toml if secret is None else secret.get(CONFIG_KEY)
     ollama = "OLLAMA_HOST" not in values and not for_stack and local.running_ollama()
     if ollama:
         values["OLLAMA_HOST"] = ollama
@@ -40,7 +48,10 @@ def set_up_providers(named: Sequence[str], *, for_stack: bool) -> dict[str, str]
         picked = pick_several(question, remarks, picked, "Numbers or names")
     working: dict[str, str] = {}
     for name in dict.fromkeys(picked):
-        working |= _set_up(name, offered[name], values, for_stack=for_stack)
+        if secret and _is_on(offered[name], secret):
+            tell(f"{name}: the stack keeps its own key. Change that with `respgate secrets set`.")
+        else:
+            working |= _set_up(name, offered[name], values, toml, for_stack=for_stack)
     return working
 
 
@@ -49,7 +60,7 @@ def _is_on(preset: Preset, values: Mapping[str, str]) -> bool:
 
 
 def _set_up(
-    name: str, preset: Preset, known: Mapping[str, str], *, for_stack: bool
+    name: str, preset: Preset, known: Mapping[str, str], toml: str | None, *, for_stack: bool
 ) -> dict[str, str]:
     needs_region = "{region}" in (preset.base_url or "")
     key = preset.key_env or f"{name.upper()}_API_KEY"
@@ -69,7 +80,7 @@ def _set_up(
         for variable, value in given.items() if for_stack else ():
             if reason := unfit_for_stack(variable, value):
                 raise invalid(f"{name} was not set up: {reason}.")
-        outcome = _check(name, known, given, for_stack=for_stack)
+        outcome = _check(name, known, given, toml, for_stack=for_stack)
         if not isinstance(outcome, GatewayError):
             tell(f"{name}: {outcome}")
             saved = LocalSecrets().read()
@@ -114,12 +125,22 @@ def _complete(preset: Preset, given: dict[str, str], *, ask_again: bool) -> bool
 
 
 def _check(
-    name: str, known: Mapping[str, str], given: Mapping[str, str], *, for_stack: bool
+    name: str,
+    known: Mapping[str, str],
+    given: Mapping[str, str],
+    toml: str | None,
+    *,
+    for_stack: bool,
 ) -> str | Caution | GatewayError:
     """Tries this provider alone, so that a mistake elsewhere in the settings is not put on it."""
     aws = {n: v for n, v in known.items() if n.startswith("AWS_") and name == "bedrock"}
     try:
-        settings = preview(aws | dict(given), None)
+        # The provider's table may name a proxy, whose key the provider itself must not get.
+        entry = parse_config(toml or "").providers.get(name)
+        table = {k: v for k, v in msgspec.to_builtins(entry or {}).items() if v is not None}
+        own = (*presets()[name].header_env.values(), table.get("key_env"))
+        values = aws | {n: v for n, v in known.items() if n in own} | dict(given)
+        settings = preview(values, tomlkit.dumps({"providers": {name: table}}) if entry else None)
     except GatewayError as error:
         return error
     outcome = try_providers(settings, lambda _: "It was not saved.", on_stack=for_stack)[name]

@@ -42,6 +42,8 @@ def choose_tools(
     search, vision = answers.web_search, answers.vision
     if search is None and can_ask():
         search = _ask_search(settings, catalog, is_live=is_live)
+        if search == settings.config.tools.searcher:  # Codex keeps any mode chosen since.
+            search = None
     if search:
         choices.own_search = search != OFF
         choices.table["web_search"] = OFF if search == OWN else search
