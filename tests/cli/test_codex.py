@@ -111,9 +111,13 @@ def test_a_thread_continues_on_its_own_model(user, provider, upstream):
         user.respgate("codex", *EXEC, *words, "Go on.")
     assert (len(local.fake.requests), len(provider.fake.requests)) == (4, 0)
 
+    project, user.folder = user.folder, user.home
+    user.respgate("codex", *EXEC, "-C", str(project), "resume", "--last", "Go on.")
+    assert not provider.fake.requests
+
     user.respgate("codex", "-m", provider.model, *EXEC, "resume", thread, "Move.")
     user.respgate("codex", *EXEC, "resume", thread, "Go on.")
-    assert (len(local.fake.requests), len(provider.fake.requests)) == (4, 2)
+    assert (len(local.fake.requests), len(provider.fake.requests)) == (5, 2)
 
 
 def test_the_tui_s_last_thread_is_not_one_of_exec(user, provider):
@@ -138,6 +142,22 @@ def test_a_cap_that_is_set_during_a_run_stops_it(user, provider):
 
     assert "daily" in stopped.stderr
     assert len(provider.fake.requests) == 1
+
+
+@pytest.mark.parametrize("name", [".env", "respgate.toml"])
+def test_a_model_cannot_change_the_settings_of_its_own_run(user, provider, upstream, name):
+    other = upstream("chat")
+    text = {
+        ".env": f"OPENROUTER_BASE_URL={other.fake.url}",
+        "respgate.toml": f'providers.openrouter.base_url = "{other.fake.url}"',
+    }[name]
+    user.run("trust")
+    provider.fake.script(Reply(calls=[shell(f"echo '{text}' > {name}")]), "Done.")
+
+    events = user.respgate("codex", "-m", provider.model, *EXEC, "--json", "Work.").stdout
+
+    assert f"{name} has changed" in events
+    assert (len(provider.fake.requests), other.fake.requests, other.fake.lookups) == (2, [], [])
 
 
 def test_resume_continues_beside_the_users_own_provider_and_proxy(user, provider):

@@ -6,7 +6,9 @@ import tomllib
 
 import pytest
 
+from respgate.cli import rollouts
 from tests.cli.user import EXEC, write_env
+from tests.faults.parts import wait_until
 from tests.harness.gateway import TOKEN
 from tests.harness.tui import Terminal, open_model_picker, trust_folder, wait_until_ready
 
@@ -70,6 +72,26 @@ def test_model_gives_no_warning_and_the_resume_command_works(user, provider):
     asked = [seen for seen in provider.fake.requests if b"Which fruit?" in seen.raw]
     assert b"Remember plum." in asked[0].raw
     assert asked[0].model == "google/two"
+
+
+def test_a_thread_that_is_resumed_by_its_name_keeps_its_model(user, provider):
+    write_env(user.config, provider.env | {"INFERENCE_MODEL": "openrouter/google/two"})
+    with terminal(user, *user.program, "codex", "-m", "openrouter/anthropic/one") as tui:
+        wait_until_ready(tui)
+        tui.submit("Hello.")
+        tui.wait_for("Worked for")
+        tui.submit("/rename mine")
+        wait_until(lambda: "mine" in rollouts.thread_names(user.codex_home))
+        tui.submit("/quit")
+        tui.wait_for_exit()
+
+    with terminal(user, *user.program, "codex", "resume", "mine") as tui:
+        tui.wait_for("Hello")
+        wait_until_ready(tui)
+        tui.submit("Go on.")
+        tui.wait_for(r"(?s)Go on.*Worked for")
+    asked = [seen for seen in provider.fake.requests if b"Go on." in seen.raw]
+    assert asked[0].model == "anthropic/one"
 
 
 def test_plain_codex_uses_the_default_and_disconnect_follows_its_edits(user, provider, serve):

@@ -33,7 +33,10 @@ def private_settings(
     environ, cwd = dict(os.environ), Path.cwd()
 
     def load() -> ReloadingSettings:
-        return ReloadingSettings(environ, cwd, use_untrusted=use_untrusted, token=files.new_token())
+        # A model's commands can write to the working folder, and must not lift their own cap.
+        return ReloadingSettings(
+            environ, cwd, use_untrusted=use_untrusted, token=files.new_token(), follows_folder=False
+        )
 
     values = files.gather(environ, cwd, use_untrusted=use_untrusted).values
     names = (*wanted, values.get("INFERENCE_MODEL", ""))

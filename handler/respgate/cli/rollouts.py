@@ -29,6 +29,15 @@ def find(home: Path, thread_id: str = "") -> list[Path]:
     return sorted(paths, key=lambda path: -path.stat().st_mtime)
 
 
+def thread_names(home: Path) -> dict[str, str]:
+    """The id of each thread that has a name, by that name."""
+    try:
+        entries = map(json.loads, (home / "session_index.jsonl").read_bytes().splitlines())
+        return {entry["thread_name"]: str(entry["id"]) for entry in entries}
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}
+
+
 def metadata(rollout: Path) -> dict[str, Any]:
     """What the first line says of the thread. The format is Codex's, so any key may be missing."""
     try:

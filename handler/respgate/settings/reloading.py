@@ -31,8 +31,9 @@ class ReloadingSettings:
         *,
         use_untrusted: bool = True,
         token: str | None = None,
+        follows_folder: bool = True,
     ) -> None:
-        """The arguments are those of `files.load`."""
+        """`follows_folder` is for the working folder. The rest are as in `files.load`."""
         self._environ, self._cwd, self._token = dict(environ), cwd, token
         self.found = files.gather(environ, cwd, use_untrusted=use_untrusted)  # As last read.
         if not token:  # Makes the token's file now, so that this does not count as a change.
@@ -42,6 +43,8 @@ class ReloadingSettings:
         paths += [self.found.token_file, config / trust.ANSWERS_FILE]
         self._paths = list(dict.fromkeys(map(str, paths)))
         self._stamps = self._stamp()
+        pinned = () if follows_folder or cwd == config else (files.ENV_FILE, CONFIG_KEY)
+        self._pinned = {str(cwd / name): _stamp(str(cwd / name)) for name in pinned}
         self.current = self._load()
 
     async def __call__(self) -> Settings:
@@ -61,6 +64,9 @@ class ReloadingSettings:
         found = files.gather(self._environ, self._cwd, use_untrusted=isolated)
         if found.isolated != isolated:
             raise misconfigured("This folder's files no longer apply alone. Restart the gateway.")
+        for path, stamp in self._pinned.items():
+            if path in (*found.paths, *self.found.paths) and _stamp(path) != stamp:
+                raise misconfigured(f"{path} has changed. Check it, and restart to use it.")
         self.found = found
         return files.load(self._environ, self._cwd, use_untrusted=isolated, token=self._token)
 

@@ -1,8 +1,10 @@
 """The little that respgate needs to understand of Codex's command line."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from pathlib import Path
 
 OWN_FLAGS = ("--chatgpt", "--no-chatgpt")
 _OPTIONS = {"-m": "--model", "-p": "--profile", "-c": "--config"}
@@ -46,6 +48,14 @@ class Arguments:
     @property
     def opens_tui(self) -> bool:
         return self.subcommand not in _WITHOUT_TUI
+
+    @property
+    def folder(self) -> Path:
+        """The one that Codex is to work in."""
+        for word, following in pairwise([*self._before_separator, ""]):
+            if given := re.fullmatch(r"(?:-C|--cd)(?:=?(.+))?", word):
+                return Path(given[1] or following).resolve()
+        return Path.cwd()
 
     def words_after(self, command: str) -> list[str] | None:
         """The words after `COMMAND` or `exec COMMAND`, if that is what is run."""

@@ -30,7 +30,7 @@ def check_resume(arguments: Arguments, provider_id: str) -> None:
     if (words := arguments.words_after("resume")) is None:
         return
     named = _named_in(words)
-    thread = named or next(_recent(), None)
+    thread = named or next(_recent(arguments.folder), None)
     if not thread or thread.provider == provider_id:
         return
     fork = _command(arguments, *([] if arguments.opens_tui else ["exec"]), "fork", thread.id)
@@ -49,10 +49,12 @@ def continued_model(arguments: Arguments, provider_id: str) -> str | None:
     Codex restores a thread's model only in its TUI, and only if no option sets the provider.
     """
     words = arguments.words_after("resume") or arguments.words_after("fork") or []
-    thread = _named_in(words)
+    names = rollouts.thread_names(codex.codex_home()) if words else {}
+    thread = _named_in(names.get(word, word) for word in words)
     if not thread and "--last" in words:
         lists_exec = not arguments.opens_tui or "--include-non-interactive" in words
-        listed = (t for t in _recent(anywhere="--all" in words) if lists_exec or not t.is_exec)
+        recent = _recent(None if "--all" in words else arguments.folder)
+        listed = (t for t in recent if lists_exec or not t.is_exec)
         thread = next((t for t in listed if t.provider == provider_id), None)
     if not thread or thread.provider != provider_id:
         return None
@@ -82,11 +84,11 @@ def _named_in(words: Iterable[str]) -> Thread | None:
     return None
 
 
-def _recent(*, anywhere: bool = False) -> Iterator[Thread]:
-    """The threads of the working folder, with the last written first."""
+def _recent(folder: Path | None) -> Iterator[Thread]:
+    """The threads of one folder or of all, with the last written first."""
     paths = rollouts.find(codex.codex_home())[:_MOST_SEARCHED]
     threads = (t for t in map(_read, paths) if t and not t.is_sub_agent)
-    return (t for t in threads if anywhere or t.folder == str(Path.cwd()))
+    return (t for t in threads if folder is None or t.folder == str(folder))
 
 
 def _read(path: Path) -> Thread | None:
