@@ -64,6 +64,7 @@ def test_truncation_drops_the_oldest_messages_only_when_asked(each, serve):
         {"role": ("user", "assistant")[number % 2], "content": f"Part {number}. " + "word " * 400}
         for number in range(11)
     ]
+    thread.insert(1, {"role": "system", "content": "Never refund."})
     for request in ({"input": thread}, {"input": "word " * 9_000, "truncation": "auto"}):
         with pytest.raises(openai.BadRequestError) as raised:
             create(**request)
@@ -71,6 +72,7 @@ def test_truncation_drops_the_oldest_messages_only_when_asked(each, serve):
     assert create(input=thread, truncation="auto").status == "completed"
     seen = each.fake.requests[-1]
     assert (seen.system, "Part 0." in said(seen), "Part 10." in said(seen)) == ("Be brief.", 0, 1)
+    assert "Never refund." in said(seen)
 
 
 def test_input_tokens_counts_the_chain_too(each, serve):

@@ -41,9 +41,14 @@ def _room(window: int, estimate: int, least: int) -> int:
 
 
 def truncated(request: Request) -> Request | None:
-    """The request without the oldest third of its messages, or None if nothing can go."""
+    """The request without the oldest third of its messages, or None if nothing can go.
+
+    System and developer messages stay, wherever they are.
+    """
     messages = request.messages
     for start in range(max(len(messages) // 3, 1), len(messages)):
         if not any(type(part) is ToolResult for part in messages[start].parts):
-            return replace(request, messages=messages[start:])
+            kept = [message for message in messages[:start] if message.role == "developer"]
+            if len(kept) < start:
+                return replace(request, messages=(*kept, *messages[start:]))
     return None
