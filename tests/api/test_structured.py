@@ -208,3 +208,12 @@ def test_a_cut_off_answer_is_incomplete(chat, serve):
     response = creator(serve(chat, toml=without_schemas(chat)))(input="Hi", text={"format": form})
     assert response.status == "incomplete"
     assert response.output_text.startswith('{"city"')
+
+
+def test_limits_that_claude_cannot_enforce_are_checked(upstream, serve):
+    claude = upstream("messages")
+    claude.fake.script('{"sky": "clear", "degrees": 250}', '{"sky": "clear", "degrees": 25}')
+
+    parse = serve(claude).openai.responses.parse
+    assert parse(model=claude.model, input="Now?", text_format=Day).output_parsed.degrees == 25
+    assert not claude.fake.requests[0].tools

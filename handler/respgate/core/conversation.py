@@ -135,6 +135,7 @@ class OutputFormat(Struct, frozen=True):
     name: str = "answer"
     description: str | None = None
     strict: bool = False
+    is_exact: bool = True  # False if some limits of the client's schema are only described here.
 
 
 class WebSearch(Struct, frozen=True):

@@ -47,6 +47,9 @@ class ReplyValidator:
         self._notices = notices
         # The format that we must check ourselves, since the provider has no schema to enforce.
         self._unenforced = None if sent.output and sent.output.schema is not None else asked.output
+        # Or the one that it enforces only in part. That answer streams, and is checked at its end.
+        self._inexact = asked.output if sent.output and not sent.output.is_exact else None
+        self._streamed: list[str] = []
         self._holds_text = asked.output is not None
         self._keeps_state = sent.keeps_state
         self._text: list[str] = []
@@ -62,7 +65,7 @@ class ReplyValidator:
                 case TextDelta():
                     yield from self._say(event.text)
                 case NewMessage():
-                    self._text = []  # Only the last message can be the answer.
+                    self._text, self._streamed = [], []  # Only the last message can be the answer.
                     yield event
                 case CallStart(name=name) if name == TOOL and self._unenforced:
                     self._answer_key, self._answer = event.key, []
@@ -91,6 +94,8 @@ class ReplyValidator:
             if self._unenforced or not (is_first and text.lstrip().startswith("{")):
                 return
             text, self._text, self._holds_text = "".join(self._text), [], False
+        if self._inexact:
+            self._streamed.append(text)
         yield TextDelta(text)
 
     def _allows(self, name: str) -> bool:
@@ -121,6 +126,8 @@ class ReplyValidator:
             return "did not make the call that was required"
         if self._dropped_call and not (text or self._spoke):
             return "only called a tool that `tool_choice` rules out"
+        if self._inexact and self._inexact.strict:
+            return _mismatch("".join(self._streamed) + text, self._inexact)
         return _mismatch(text, self._unenforced) if self._unenforced else None
 
 

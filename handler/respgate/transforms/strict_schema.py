@@ -129,7 +129,8 @@ def constrain(request: Request, profile: ModelProfile, notices: Notices) -> Requ
     if request.output and request.output.schema is not None:
         if grammar := _compile(request.output.schema):
             optional, unions = grammar.optional, grammar.unions
-            request = replace(request, output=replace(request.output, schema=grammar.schema))
+            output = replace(request.output, schema=grammar.schema, is_exact=grammar.exact)
+            request = replace(request, output=output)
             if not grammar.exact:
                 notices.add("some limits of the output schema were asked for in words")
         else:
