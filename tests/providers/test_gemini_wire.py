@@ -13,6 +13,7 @@ from respgate.core.conversation import (
     ToolCall,
     ToolChoice,
     ToolResult,
+    UserNotice,
     WebSearch,
 )
 from respgate.core.errors import ErrorKind, GatewayError
@@ -239,7 +240,7 @@ def test_requests_fit_the_sdk_and_the_service(gemini, fields):
     seen = GeminiFake().check(body)
     assert (seen.images, seen.files) == (2, 1)
     assert "GIF" in seen.results[0]
-    assert "a GIF image was replaced by a note" in gemini.notices
+    assert [type(notice) for notice in gemini.notices if "GIF" in notice] == [UserNotice]
 
 
 def test_listing_follows_pages_and_puts_the_newest_first(gemini):

@@ -142,6 +142,13 @@ def test_descriptions_are_bounded_in_number_and_size(seeing):
     assert_append_only(model.requests)
 
 
+def test_a_description_that_reached_the_output_limit_says_so(seeing):
+    gateway, model, eyes = seeing()
+    eyes.script(Reply("A long list: one, tw", stop="length"))
+    gateway.stream([user(image())])
+    assert "tw\n[The description was cut" in said(model.requests[0])
+
+
 def test_a_summary_reads_descriptions_and_stays_the_only_item(seeing):
     gateway, model, _ = seeing()
     reply = gateway.post([user(image())], path="/responses/compact").json()

@@ -40,6 +40,7 @@ class Answer(Struct, frozen=True):
     text: str
     events: list[Event]
     profile: ModelProfile  # Of the model that answered, after any correction.
+    is_cut_off: bool
 
 
 class SideCalls:
@@ -97,7 +98,8 @@ class SideCalls:
             for event in transcript.events
             if isinstance(event, TextDelta | NewMessage)
         )
-        return Answer("".join(pieces).strip(), transcript.events, reply.model.profile)
+        text, is_cut_off = "".join(pieces).strip(), reply.finish.reason == "length"
+        return Answer(text, transcript.events, reply.model.profile, is_cut_off)
 
     def _profile(self, target: Target) -> ModelProfile:
         profile: ModelProfile = self.context.runtime.catalog.describe(target).model.profile

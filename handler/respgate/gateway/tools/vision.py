@@ -93,9 +93,10 @@ class Vision:
             return bool(images_sent(request, profile))
 
         unfit = "cannot view it"
-        text = (await self._calls.ask(self._name, request, gets_image, unfit)).text
+        answer = await self._calls.ask(self._name, request, gets_image, unfit)
+        text = answer.text
         if text.rstrip(".") in ("", _NO_IMAGE):
             raise SideCallError(unfit if text else "gave no description")
-        if len(text) > DESCRIPTION_CHARACTERS:
+        if answer.is_cut_off or len(text) > DESCRIPTION_CHARACTERS:
             text = f"{text[:DESCRIPTION_CHARACTERS]}\n[The description was cut off here.]"
         return f"{_OPENING}\n{text}\n[End of the image.]"

@@ -16,6 +16,7 @@ from respgate.core.conversation import (
     Text,
     ToolCall,
     ToolResult,
+    UserNotice,
     inline,
 )
 from respgate.core.encoding import to_json
@@ -180,5 +181,6 @@ class _Messages:
 
     def _left_out(self, what: str) -> Json:
         """A note in place of media that Bedrock would reject on every later turn."""
-        self._notices.add(f"{what} was replaced by a note")
+        problem = f"The model got a note in place of {what} past its limit on size or number."
+        self._notices.add(UserNotice(f"{problem} Send smaller ones, or fewer at once."))
         return {"text": f"[Left out here: {what} beyond this model's limit on size or number.]"}

@@ -15,6 +15,7 @@ from respgate.core.conversation import (
     Text,
     ToolCall,
     ToolResult,
+    UserNotice,
     inline,
     value_of,
 )
@@ -95,7 +96,7 @@ def _viewable(parts: tuple[Part, ...], notices: Notices) -> tuple[Part, ...]:
     kept = []
     for part in parts:
         if type(part) is Image and part.url[:14].lower() == "data:image/gif":
-            notices.add("a GIF image was replaced by a note")
+            notices.add(UserNotice("This model cannot view a GIF, and got a note. Send a PNG."))
             part = _NO_GIF
         kept.append(part)
     return tuple(kept)

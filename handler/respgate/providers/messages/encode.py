@@ -14,6 +14,7 @@ from respgate.core.conversation import (
     Text,
     ToolCall,
     ToolResult,
+    UserNotice,
     WebSearch,
     inline,
 )
@@ -163,7 +164,8 @@ def _content(parts: tuple[Part, ...], profile: MessagesProfile, notices: Notices
             if len(source.get("data", "")) <= profile.max_image_bytes:
                 blocks.append({"type": "image", "source": source})
             else:  # Claude would reject this image on every later turn.
-                notices.add("an image was replaced by a note")
+                problem = "The model got a note in place of an image past its size limit."
+                notices.add(UserNotice(f"{problem} Send a smaller one."))
                 blocks.append({"type": "text", "text": _TOO_LARGE})
     return blocks
 
