@@ -89,6 +89,14 @@ def test_a_bad_schema_that_a_search_put_in_the_history_does_not_end_the_thread()
     assert tools.notices
 
 
+def test_one_bad_schema_of_an_mcp_server_does_not_end_the_task():
+    bad = {"type": "object", "properties": {"a": {"anyOf": []}}}
+    tools = lowered([namespace("mcp__desk", function("odd", bad)), function("mcp__lab__odd", bad)])
+
+    assert [tool.parameters["properties"] for tool in tools.tools] == [{}, {}]
+    assert tools.notices
+
+
 def test_a_custom_tool_keeps_its_grammar():
     grammar = {"type": "grammar", "syntax": "regex", "definition": "[0-9]+"}
     [tool] = lowered([{"type": "custom", "name": "count", "format": grammar}]).tools

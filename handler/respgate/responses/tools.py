@@ -194,10 +194,11 @@ class Toolset:
         try:
             return _lower(declared, definition, parent, param)
         except GatewayError:
-            if not param.startswith(_IN_INPUT):
+            is_mcp = ((parent or declared).name or "").startswith("mcp__")
+            if not (is_mcp or param.startswith(_IN_INPUT)):
                 raise
-        # It is in the history for good, so a refusal would end the thread.
-        self.notices.add("a loaded tool's schema is not valid, and was left out")
+        # It is an MCP server's, or in the history for good, so the client cannot correct it.
+        self.notices.add("a tool's schema is not valid, and was left out")
         anything = {"type": "object"}
         return _lower(replace(declared, parameters=anything), definition, parent, param)
 
