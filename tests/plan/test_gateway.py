@@ -337,6 +337,12 @@ def test_only_the_plans_own_headers_come_back(start, plan):
     assert not {"openai-model", "set-cookie"} & {*alias}
 
 
+def test_an_alias_does_not_hide_that_the_plan_answered_with_another_model(start, plan):
+    usual = plan.stream_headers
+    plan.stream_headers = lambda seen: usual(seen) | {"openai-model": "gpt-5.2"}
+    assert Thread(start(), plan.key, "best").post().headers["openai-model"] == "gpt-5.2"
+
+
 @pytest.mark.parametrize(
     ("values", "toml", "problem"),
     [

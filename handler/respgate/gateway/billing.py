@@ -44,7 +44,7 @@ class Bill:
         self._attempts = 0
         self._failover = False
         self._targets: tuple[Target, ...] = ()
-        self._model = self._provider = ""  # The last that was tried.
+        self.model = self._provider = ""  # The last that was tried.
         self._first_priced: tuple[Price, Usage] | None = None  # Of that model's calls.
         self._failures: dict[str, str] = {}  # The latest cause, by model.
         self._charges: dict[str, Charge] = {}  # By model.
@@ -92,13 +92,13 @@ class Bill:
     def attempt(self, resolved: ResolvedModel, *, failover: bool) -> None:
         self._attempts += 1
         self._failover = failover
-        if resolved.model.id != self._model:
+        if resolved.model.id != self.model:
             self._first_priced = None
-        self._model, self._provider = resolved.model.id, resolved.model.provider.name
+        self.model, self._provider = resolved.model.id, resolved.model.provider.name
 
     def failed(self, error: GatewayError) -> None:
         """Notes why the latest attempt failed."""
-        self._failures[self._model] = (error.cause or error.kind).value
+        self._failures[self.model] = (error.cause or error.kind).value
 
     async def reserve(self, resolved: ResolvedModel, call: ModelCall) -> None:
         """Comes before each call, and `charge` after it. Under a cap it may wait, or raise."""
@@ -172,7 +172,7 @@ class Bill:
         if self._failover and self._targets:  # A cooldown or the thread may have passed it over.
             first = self._context.runtime.catalog.describe(self._targets[0]).model.id
             causes = {first: "not_tried"} | causes
-        return tuple(Skipped(*one) for one in causes.items() if one[0] not in ("", self._model))
+        return tuple(Skipped(*one) for one in causes.items() if one[0] not in ("", self.model))
 
     def _cache_miss_cost(self) -> float:
         if not (self.cache_miss and self._first_priced):
@@ -184,14 +184,14 @@ class Bill:
         return max(price.cost(usage) - price.cost(hit), 0.0)
 
     def _record(self, outcome: Outcome, error: ErrorKind | None, cause: Cause | None) -> TurnRecord:
-        charges = [*self._charges.values()] or [Charge(self._model)]
+        charges = [*self._charges.values()] or [Charge(self.model)]
         total = sum(charges[1:], charges[0])
         return TurnRecord(
             id=self._response_id,
             time=self._start_time,
             key=self._context.caller.name,
             requested=self.requested[:200],
-            model=self._model,
+            model=self.model,
             provider=self._provider,
             usage=total.usage,
             estimated=total.estimated,
@@ -203,7 +203,7 @@ class Bill:
             error=error and error.value,
             attempts=self._attempts,
             failover=self._failover,
-            charges=tuple(charges) if self._charges.keys() - {self._model} else (),
+            charges=tuple(charges) if self._charges.keys() - {self.model} else (),
             cause=cause and cause.value,
             skipped=self._skipped(),
             thread=self._codex.thread,

@@ -47,7 +47,8 @@ class Turn:
             return {}
         sign_in = self._context.sign_in
         spend = status_headers(self._bill.standing(), has_plan=sign_in is not None)
-        return sign_in.turn_headers(self._bill.requested, spend) if sign_in else spend
+        bill = self._bill
+        return sign_in.turn_headers(bill.requested, bill.model, spend) if sign_in else spend
 
     def cancel(self, reason: str) -> None:
         """Stops a running turn, which is recorded as abandoned. `reason` is shown and logged."""

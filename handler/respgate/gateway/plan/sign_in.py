@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 
-from respgate.catalog.plan import is_plan_name
+from respgate.catalog.plan import CHATGPT, is_plan_name
 
 _ACCOUNT = "chatgpt-account-id"
 # The starts of header names. These are Codex's own, which it would also send the plan directly.
@@ -37,11 +37,17 @@ class SignIn:
             if (name.startswith(_FROM_PLAN) or name.endswith(_LIMITS)) and _is_plain(value)
         }
 
-    def turn_headers(self, requested: str, spend: dict[str, str]) -> dict[str, str]:
-        """Codex keeps one set of limits from a reply, so the plan's take the place of `spend`."""
+    def turn_headers(self, requested: str, asked: str, spend: dict[str, str]) -> dict[str, str]:
+        """Codex keeps one set of limits from a reply, so the plan's take the place of `spend`.
+
+        `requested` is the client's name for the model, and `asked` is the id of the last one tried.
+        """
         headers = {name: value for name, value in self.reply_headers.items() if name != "etag"}
-        if not is_plan_name(requested):  # Codex would take the model's real name for a downgrade.
-            headers.pop("openai-model", None)
+        is_rerouted = asked.startswith(f"{CHATGPT}/") and (
+            f"{CHATGPT}/{headers.get('openai-model')}" != asked
+        )
+        if not (is_plan_name(requested) or is_rerouted):
+            headers.pop("openai-model", None)  # Codex would take an alias's model for a downgrade.
         return headers if any(name.endswith(_LIMITS) for name in headers) else spend | headers
 
 
