@@ -99,14 +99,18 @@ def test_max_output_tokens_ends_a_reply_without_its_calls(each, serve):
     assert "Looking." in each.fake.requests[-1].texts
 
 
-def test_a_stream_that_breaks_is_a_failed_response(each, serve):
+def test_a_stream_that_breaks_raises_and_is_a_failed_response(each, serve):
     gateway = serve(each)
     whole = len(each.fake.frames(Reply("Half of it."), model=each.model.partition("/")[2]))
     each.fake.respond = lambda seen: Reply("Half of it.", gap=0.005, fault=Cut(whole // 2 + 1))
-    response = streamed(gateway.openai, {"model": each.model, "input": "Hi"})
-    assert (response.status, response.error.code) == ("failed", "server_error")
+    with pytest.raises(openai.APIError) as raised:
+        streamed(gateway.openai, {"model": each.model, "input": "Hi"})
+    assert raised.value.code == "provider_failed"
+
+    stream = gateway.stream()
+    assert (stream.status, stream.error["code"]) == ("failed", "server_error")
     with pytest.raises(openai.NotFoundError):
-        gateway.openai.responses.retrieve(response.id)
+        gateway.openai.responses.retrieve(stream.response["id"])
 
 
 def test_any_late_error_is_one_that_the_sdk_knows():

@@ -27,6 +27,8 @@ class ClientOutput:
     ) -> None:
         self._limits = context.runtime.limits
         self._is_codex = context.codex is not None
+        # OpenAI's SDKs raise only at an `error` event. On a WebSocket one ends a request by itself.
+        self._announces_errors = not (self._is_codex or context.held)
         self._emitter = emitter = Emitter(envelope, for_codex=self._is_codex)
         emitter.notices = notices
         self._display = Display(envelope["id"], emitter.drain, notices) if context.codex else None
@@ -107,7 +109,9 @@ class ClientOutput:
                 if not isinstance(result, GatewayError):
                     self._emitter.complete(result)
                 elif writer.opened or (self._is_codex and errors.codex_needs_event(result)):
-                    self._emitter.fail(errors.as_event(result, codex=self._is_codex))
+                    body = errors.as_http(result, codex=False).body["error"]
+                    event = errors.as_event(result, codex=self._is_codex)
+                    self._emitter.fail(event, body if self._announces_errors else None)
                 else:
                     return False
                 await writer.flush(last=True)

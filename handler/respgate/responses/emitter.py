@@ -176,7 +176,8 @@ class Emitter:
         self._release()
         self._end(response)
 
-    def fail(self, error: Json) -> None:
+    def fail(self, error: Json, announced: Json | None = None) -> None:
+        """`announced` is for an `error` event, which comes just before the failed response."""
         if self._phase == "ended":
             raise IllegalMoveError("a response has one terminal event")
         self._items = [i for i in self._items if not isinstance(i, CallItem | CompactionItem)]
@@ -186,6 +187,8 @@ class Emitter:
                 item.status = "incomplete"
         for search in self._searches.values():
             search.status = "failed"
+        if announced:
+            self._queue.append({"type": "error", "error": announced})
         self._end(self._final(status="failed", error=error))
 
     def drop_events(self) -> None:

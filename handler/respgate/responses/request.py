@@ -115,6 +115,7 @@ class Params(Struct, kw_only=True, dict=True):
     moderation: Any = None
     top_logprobs: int | None = None
     max_tool_calls: int | None = None
+    service_tier: Any = None
     presence_penalty: float | None = None
     frequency_penalty: float | None = None
 

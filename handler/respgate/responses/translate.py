@@ -42,6 +42,8 @@ def translate(params: Params, history: list[Item], notices: Notices) -> Translat
     choice, allowed, may_search = _tool_choice(params.tool_choice, tools, notices)
     reasoning, text = params.reasoning or Reasoning(), params.text or TextOptions()
     notices.update(f"{name} was left out" for name in IGNORED if getattr(params, name))
+    if params.service_tier not in (None, "auto", "default"):
+        notices.add("service_tier was left out")
     request = Request(
         system="\n\n".join(t for t in (params.instructions, leading) if t and not t.isspace()),
         messages=messages,
