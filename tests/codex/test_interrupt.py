@@ -15,7 +15,7 @@ from tests.fakes import Reply, Stall
 from tests.faults.parts import wait_until
 from tests.harness.app_server import AppServer
 from tests.harness.codex import BINARY
-from tests.harness.tui import Terminal, trust_folder, wait_until_ready
+from tests.harness.tui import Terminal, answer_hooks_question, trust_folder, wait_until_ready
 
 SLOW = Reply("Still thinking. " * 20, fault=Stall(after=3, seconds=100))
 
@@ -77,8 +77,7 @@ def test_in_the_terminal_the_title_request_is_left_alone_and_esc_stops_the_turn(
     title = Reply('{"title": "A thought"}', fault=Stall(after=1, seconds=4))
     on_lambda.fake.respond = lambda seen: SLOW if "exec_command" in seen.tools else title
     with Terminal([BINARY, "--no-daemon", "-p", "respgate"], user.env, user.folder) as terminal:
-        terminal.wait_for("(?i)trust all")
-        terminal.press("Down", "Enter")
+        answer_hooks_question(terminal)
         wait_until_ready(terminal)
         terminal.submit("Think.")
         on_lambda.wait_for_turn("completed")

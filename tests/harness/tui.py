@@ -91,6 +91,18 @@ def wait_until_ready(terminal):
     return terminal.wait_for(r"\S+ \S+ · \S*[/~]")
 
 
+def answer_hooks_question(terminal):
+    """Codex drops keys that come just after it has drawn the question."""
+    terminal.wait_for("(?i)trust all")
+    for tick in range(_PATIENCE * 10):
+        if "› 2." in terminal.screen():  # noqa: RUF001
+            break
+        if tick % 100 == 0:
+            terminal.press("Down")
+        time.sleep(0.1)
+    terminal.press("Enter")
+
+
 def open_model_picker(terminal):
     """The footer can show before start-up has ended, and until then Codex refuses `/model`."""
     refusal = "disabled until startup completes"
