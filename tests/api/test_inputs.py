@@ -134,3 +134,10 @@ def test_compacting_again_keeps_instructions_and_stays_small(chat, gateway):
     assert seen.system == "Use Celsius."
     assert [f"Part {number}." in said(seen) for number in range(3)] == [False, True, True]
     assert [f"Note {number}." in said(seen) for number in range(3)] == [False, False, True]
+
+
+def test_a_service_tier_that_is_not_served_is_logged(serve, turn_logs):
+    gateway = serve()
+    for tier in ("auto", "flex"):
+        assert gateway.post("x", service_tier=tier).json()["service_tier"] == "default"
+    assert [log["notices"] for log in turn_logs()] == [[], ["service_tier was left out"]]

@@ -1,6 +1,7 @@
 """`respgate setup` by its flags. `test_tui.py` answers its questions in a terminal."""
 
 import tomllib
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -235,3 +236,23 @@ def test_with_no_aws_settings_a_key_is_saved_on_this_machine(user):
     assert "No AWS region" not in said
     assert saved(user) == {"XAI_API_KEY": "key"}
     assert "add --local" in user.fails("secrets", "rotate")
+
+
+def test_pressing_only_enter_reverses_no_earlier_choice(
+    user, claude, web, serve, stack, monkeypatch
+):
+    user.env |= web.env
+    sign_in(user, stack.enter_context(SignInRelay(serve())))
+    set_up(user, claude, "--no-greet", "--no-chatgpt", "--web-search", "brave")
+    config = user.codex_home / "config.toml"
+    config.write_text(f'web_search = "disabled"\n{config.read_text()}')
+    terminal = SimpleNamespace(stdin=SimpleNamespace(isatty=lambda: True))
+    monkeypatch.setattr("respgate.cli.setup.answers.sys", terminal)
+
+    said = user.run("setup", "--local", "--no-greet", input="\n" * 20).output
+    user.respgate("codex", *EXEC, "Hello.")
+
+    assert "Keep GPT models" in said
+    assert "Who should search" in said
+    assert "model_providers" not in (user.codex_home / "respgate-local.config.toml").read_text()
+    assert b"web_search" not in claude.fake.requests[-1].raw

@@ -165,3 +165,10 @@ def test_an_image_that_is_left_out_is_said_once(upstream, serve, part):
     second = gateway.stream([user(part), *first.items, user(part)], headers=AS_CODEX)
     assert "set [tools] vision" in first.text
     assert "[respgate]" not in second.text
+
+
+@pytest.mark.parametrize("name", ["messages", "converse"])
+def test_an_image_that_is_too_large_for_the_model_is_said(upstream, serve, name):
+    provider = upstream(name)
+    gateway = serve(provider, toml=f'[models."{provider.model}"]\nmax_image_bytes = 4')
+    assert "in place of an image" in gateway.stream([user(image())], headers=AS_CODEX).text
