@@ -22,11 +22,15 @@ def is_plan_model(name: str) -> bool:
     return name.startswith(_PREFIX) or is_plan_name(name)
 
 
-def is_turned_on(configs: Iterable[Json]) -> bool:
-    """For a private gateway: as `setup` or `connect` left it, for as long as Codex is signed in."""
+def is_chosen(configs: Iterable[Json]) -> bool:
+    """For a private gateway: as `setup` or `connect` left it."""
     table = provider.own_table(configs)
-    is_refused = table.get("requires_openai_auth") is False
-    return provider.passes_sign_in(table) and not is_refused and is_signed_in()
+    return provider.passes_sign_in(table) and table.get("requires_openai_auth") is not False
+
+
+def is_turned_on(configs: Iterable[Json]) -> bool:
+    """The choice holds for as long as Codex is signed in."""
+    return is_chosen(configs) and is_signed_in()
 
 
 def is_signed_in() -> bool:

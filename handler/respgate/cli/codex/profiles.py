@@ -66,15 +66,21 @@ def save_local_choices(
     document = codex.read_document(path)
     document["model"] = model
     web_search.save_answer(document, search, codex.user_config())
-    if chatgpt:
-        table: Json = {"name": "respgate", "env_http_headers": {provider.KEY_HEADER: RUN_TOKEN}}
-        document.setdefault("model_providers", tomlkit.table(True))[codex.PROVIDER] = table
-    elif chatgpt is not None and provider.passes_sign_in(provider.own_table([codex.user_config()])):
-        table = {"name": "respgate", "requires_openai_auth": False}  # It wins over config.toml's.
-        document.setdefault("model_providers", tomlkit.table(True))[codex.PROVIDER] = table
-    elif chatgpt is not None:
-        document.get("model_providers", {}).pop(codex.PROVIDER, None)
+    if chatgpt is not None:
+        if table := _sign_in_table(chatgpt):
+            document.setdefault("model_providers", tomlkit.table(True))[codex.PROVIDER] = table
+        else:
+            document.get("model_providers", {}).pop(codex.PROVIDER, None)
     disk.write_private(path, tomlkit.dumps(document))
+
+
+def _sign_in_table(chatgpt: bool) -> Json | None:
+    """What the local profile keeps of that answer. A no is kept only to win over config.toml."""
+    if chatgpt:
+        return {"name": "respgate", "env_http_headers": {provider.KEY_HEADER: RUN_TOKEN}}
+    if provider.passes_sign_in(provider.own_table([codex.user_config()])):
+        return {"name": "respgate", "requires_openai_auth": False}
+    return None
 
 
 def follow_search_mode(name: str) -> None:

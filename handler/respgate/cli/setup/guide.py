@@ -80,22 +80,19 @@ def _use_plan(answers: Answers, configs: list[Json], stack: StackSecrets | None)
         if answers.chatgpt:
             plan.require_sign_in()
         return answers.chatgpt
+    if stack:  # A yes for another gateway is no yes for this one.
+        is_chosen = base_url(stack.stack.base_url) in map(provider.sends_sign_in_to, configs)
+    else:
+        is_chosen = plan.is_chosen(configs)
+    if not can_ask():
+        return is_chosen and plan.is_signed_in()
     if not plan.is_signed_in():
         return False
-    is_on = _passes_sign_in(configs, stack)
-    if not can_ask():
-        return is_on
     question = (
         "Codex is signed in with ChatGPT. Keep GPT models in the picker, on your plan? "
         "Your sign-in then passes through the gateway."
     )
-    return confirm(question, default=is_on or not configs[0])  # Enter keeps an earlier no.
-
-
-def _passes_sign_in(configs: list[Json], stack: StackSecrets | None) -> bool:
-    if stack:  # A yes for another gateway is no yes for this one.
-        return base_url(stack.stack.base_url) in map(provider.sends_sign_in_to, configs)
-    return plan.is_turned_on(configs)
+    return confirm(question, default=is_chosen or not configs[0])  # Enter keeps an earlier no.
 
 
 def _make_default(answers: Answers, *, on_stack: bool) -> bool:

@@ -33,7 +33,8 @@ def set_up_providers(named: Sequence[str], secret: Mapping[str, str] | None) -> 
     for name in (name for name in named if name not in offered):
         raise invalid(f"No provider is called {name}.{suggestion(name, offered)}")
     own, for_stack = files.own_settings(os.environ), secret is not None
-    values, toml = dict(own.values), own.toml if secret is None else secret.get(CONFIG_KEY)
+    values = dict(own.values)
+    toml = own.toml if secret is None else secret.get(CONFIG_KEY)
     ollama = "OLLAMA_HOST" not in values and not for_stack and local.running_ollama()
     if ollama:
         values["OLLAMA_HOST"] = ollama
