@@ -1,7 +1,6 @@
 """The little that respgate needs to understand of Codex's command line."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -53,8 +52,9 @@ class Arguments:
     def folder(self) -> Path:
         """The one that Codex is to work in."""
         for word, following in pairwise([*self._before_separator, ""]):
-            if given := re.fullmatch(r"(?:-C|--cd)(?:=?(.+))?", word):
-                return Path(given[1] or following).resolve()
+            name, value = _option(word, {"-C": "--cd"})
+            if name:
+                return Path(value or following).resolve()
         return Path.cwd()
 
     def words_after(self, command: str) -> list[str] | None:
@@ -72,7 +72,7 @@ def split(words: Sequence[str]) -> Arguments:
     """Takes out -m, -p, -c and our flags, in each spelling, from either side of a subcommand."""
     found, remaining = Arguments(), iter(words)
     for word in remaining:
-        name, value = _option(word)
+        name, value = _option(word, _OPTIONS)
         if name and value is None:
             value = next(remaining, None)
         if word == "--":
@@ -92,8 +92,9 @@ def split(words: Sequence[str]) -> Arguments:
     return found
 
 
-def _option(word: str) -> tuple[str | None, str | None]:
+def _option(word: str, options: Mapping[str, str]) -> tuple[str | None, str | None]:
+    """The long name and any attached value. `options` gives the long names by the short ones."""
     name, equals, value = word.partition("=")
-    if name in _OPTIONS.values():
+    if name in options.values():
         return name, value if equals else None
-    return _OPTIONS.get(word[:2]), word[2:].removeprefix("=") or None
+    return options.get(word[:2]), word[2:].removeprefix("=") or None
