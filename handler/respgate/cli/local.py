@@ -6,7 +6,7 @@ import os
 import socket
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 from urllib.parse import urlsplit
 
 from respgate.catalog.shipped import presets
@@ -16,7 +16,9 @@ from respgate.core.conversation import Json
 from respgate.core.usage import TurnRecord
 from respgate.gc_tuning import starting_up
 from respgate.settings import Settings, disk, files
-from respgate.settings.reloading import ReloadingSettings
+
+if TYPE_CHECKING:  # It imports asyncio, which a command for a remote gateway does not need.
+    from respgate.settings.reloading import ReloadingSettings
 
 NEXT_STEP = (
     "Save a provider's key with `respgate secrets set --local OPENROUTER_API_KEY` "
@@ -28,8 +30,10 @@ _LOG_BYTES = 5 * 2**20
 
 def private_settings(
     wanted: Iterable[str] = (), *, use_untrusted: bool = True
-) -> ReloadingSettings:
+) -> "ReloadingSettings":
     """Settings with a one-off token. A running Ollama is added if wanted, or if nothing is set."""
+    from respgate.settings.reloading import ReloadingSettings
+
     environ, cwd = dict(os.environ), Path.cwd()
 
     def load() -> ReloadingSettings:
@@ -78,7 +82,7 @@ def explain_if_empty(settings: Settings, catalog: Json, *, use_untrusted: bool =
 def private_gateway(
     settings: Settings,
     on_turn: Callable[[TurnRecord], None] | None = None,
-    latest: ReloadingSettings | None = None,
+    latest: "ReloadingSettings | None" = None,
 ) -> Iterator[Client]:
     """Runs a gateway for the block. It logs to a file, since the terminal belongs to Codex."""
     with starting_up():
