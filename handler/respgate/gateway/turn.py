@@ -45,9 +45,8 @@ class Turn:
         """For a stream that is about to open."""
         if not self._context.codex:
             return {}
-        sign_in = self._context.sign_in
-        spend = status_headers(self._bill.standing(), has_plan=sign_in is not None)
-        bill = self._bill
+        bill, sign_in = self._bill, self._context.sign_in
+        spend = status_headers(bill.standing(), has_plan=sign_in is not None)
         return sign_in.turn_headers(bill.requested, bill.model, spend) if sign_in else spend
 
     def cancel(self, reason: str) -> None:

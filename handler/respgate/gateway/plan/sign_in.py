@@ -43,9 +43,8 @@ class SignIn:
         `requested` is the client's name for the model, and `asked` is the id of the last one tried.
         """
         headers = {name: value for name, value in self.reply_headers.items() if name != "etag"}
-        is_rerouted = asked.startswith(f"{CHATGPT}/") and (
-            f"{CHATGPT}/{headers.get('openai-model')}" != asked
-        )
+        provider, _, model = asked.partition("/")
+        is_rerouted = provider == CHATGPT and headers.get("openai-model") != model
         if not (is_plan_name(requested) or is_rerouted):
             headers.pop("openai-model", None)  # Codex would take an alias's model for a downgrade.
         return headers if any(name.endswith(_LIMITS) for name in headers) else spend | headers
