@@ -241,6 +241,7 @@ def test_requests_fit_the_sdk_and_the_service(gemini, fields):
     assert (seen.images, seen.files) == (2, 1)
     assert "GIF" in seen.results[0]
     assert [type(notice) for notice in gemini.notices if "GIF" in notice] == [UserNotice]
+    assert "This model cannot view a GIF, and got a note. Send a PNG." in gemini.notices
 
 
 def test_listing_follows_pages_and_puts_the_newest_first(gemini):
