@@ -14,6 +14,7 @@ from contextlib import suppress
 import pytest
 import uvloop
 
+from respgate.core import limits
 from respgate.net.http import Client, NetworkError
 from tests.faults.parts import refusing_port, wait_until
 from tests.faults.servers import Listener, http, private_ca, read_request
@@ -222,13 +223,12 @@ def test_a_refusal_during_a_large_upload_is_read(line, then):
 
 
 def test_a_slow_reader_holds_the_provider_back_and_loses_nothing(line):
-    sent = threading.Event()
+    sent, body = threading.Event(), bytes(limits.UNREAD_BYTES) + LARGE
 
     def talk(connection):
         read_request(connection)
-        connection.sendall(http(200, LARGE))
+        connection.sendall(http(200, body))
         sent.set()
-        # A provider keeps the connection open. At a close, uvloop can drop unread TLS records.
         read_request(connection)
 
     async def read_slowly():
@@ -242,7 +242,36 @@ def test_a_slow_reader_holds_the_provider_back_and_loses_nothing(line):
         return b"".join(pieces)
 
     line.serve(talk)
-    assert line.run(read_slowly()) == LARGE
+    assert line.run(read_slowly()) == body
+
+
+def framed(framing, body):
+    if framing == "length":
+        return http(200, body, connection="close")
+    if framing == "close":
+        return b"HTTP/1.1 200 X\r\n\r\n" + body
+    head = b"HTTP/1.1 200 X\r\nconnection: close\r\ntransfer-encoding: chunked\r\n\r\n"
+    pieces = (body[at : at + 256] for at in range(0, len(body), 256))
+    return head + b"".join(b"%x\r\n%b\r\n" % (len(one), one) for one in (*pieces, b""))
+
+
+@pytest.mark.parametrize("framing", ["length", "chunks", "close"])
+def test_a_reader_that_is_behind_when_the_provider_closes_loses_nothing(line, framing):
+    bodies = [LARGE[: kib * 1024] for kib in (*range(448, 1100, 64), 15_000)]
+    unsent = iter(bodies)
+
+    def talk(connection):
+        read_request(connection)
+        connection.sendall(framed(framing, next(unsent)))
+
+    async def read_late():
+        async with line.open() as response:
+            await asyncio.sleep(0.03)
+            return await response.read(2**30)
+
+    line.serve(talk)
+    for body in bodies:
+        assert line.run(read_late()) == body
 
 
 @pytest.mark.parametrize("value", ["a\r\nb: c", "a\nb", "a\rb"])
@@ -272,15 +301,15 @@ def test_a_busy_local_engine_may_leave_a_large_request_unread(line, monkeypatch)
     assert line.run(line.post(LARGE)) == (200, b"ok")
 
 
-def test_a_gzip_reply_is_inflated_a_little_at_a_time(line):
+def test_a_gzip_reply_is_inflated_a_bounded_piece_at_a_time(line):
     async def sizes():
         async with line.open() as response:
             return [len(piece) async for piece in response.body]
 
-    line.answer(http(200, gzip.compress(bytes(2**25), 1), content_encoding="gzip"))
+    line.answer(http(200, gzip.compress(bytes(2**27), 1), content_encoding="gzip"))
     found = line.run(sizes())
-    assert sum(found) == 2**25
-    assert max(found) <= 2**21
+    assert sum(found) == 2**27
+    assert max(found) <= 2 * limits.UNREAD_BYTES
 
 
 def test_a_request_in_progress_outlives_the_failure_of_another(line):

@@ -14,6 +14,9 @@ CARRIER_BYTES = 8 * MIB  # One carrier's content.
 CARRIERS_BYTES = 64 * MIB  # All of one request's together.
 EVENT_BYTES = 16 * MIB  # One event from a provider.
 REPLY_BYTES = 256 * MIB  # One whole reply from a provider.
+# How far a reply is read ahead of a slow client. It is more than a model writes while a client
+# may stall, since uvloop loses what is unread if a provider closes TLS while reading is paused.
+UNREAD_BYTES = 16 * MIB
 VALUES = 2_000_000  # In one request's JSON. Parsed, three bytes can take a hundred.
 
 # In UTF-8, a character past U+00FF opens with a byte from C4 up.

@@ -21,6 +21,7 @@ from urllib.parse import quote, urlsplit
 
 from yarl import URL
 
+from respgate.core import limits
 from respgate.core.errors import misconfigured
 from respgate.net.addresses import is_loopback
 
@@ -145,6 +146,7 @@ class _Pool:
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
             max_field_size=_HEADER_BYTES,
+            read_bufsize=limits.UNREAD_BYTES // 2,  # aiohttp pauses reading at twice this.
         )
 
     def is_stale(self) -> bool:
