@@ -126,13 +126,14 @@ async def test_a_cancellation_waits_for_work_that_has_begun_and_drops_the_rest()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs an enforced address-space limit")
-def test_json_that_finds_no_memory_is_an_error_and_no_crash():
-    program = """
+@pytest.mark.parametrize("encode", ["to_json", "to_msgpack"])
+def test_encoding_that_finds_no_memory_is_an_error_and_no_crash(encode):
+    program = f"""
 import resource
-from respgate.core.encoding import to_json
+from respgate.core.encoding import {encode}
 value = ["x" * 2**20] * 1000
 resource.setrlimit(resource.RLIMIT_AS, (2**28, 2**28))
-to_json(value)
+{encode}(value)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stderr.split()[-1]) == (1, "MemoryError")

@@ -1,4 +1,4 @@
-"""Writes JSON.
+"""Writes JSON and MessagePack.
 
 msgspec's `encode` crashes the process if it cannot get memory. `encode_into` raises MemoryError,
 which fails only the request.
@@ -6,14 +6,21 @@ which fails only the request.
 
 import msgspec
 
-_encode_into = msgspec.json.Encoder().encode_into
+# A Decimal is a number from a model, with every digit that the model wrote.
+json_into = msgspec.json.Encoder(decimal_format="number").encode_into
+_msgpack_into = msgspec.msgpack.Encoder().encode_into
 
 
 def json_buffer(value: object) -> bytearray:
     """For a value so large that a copy would matter."""
-    _encode_into(value, buffer := bytearray())
+    json_into(value, buffer := bytearray())
     return buffer
 
 
 def to_json(value: object) -> bytes:
     return bytes(json_buffer(value))
+
+
+def to_msgpack(value: object) -> bytes:
+    _msgpack_into(value, buffer := bytearray())
+    return bytes(buffer)

@@ -8,12 +8,12 @@ from typing import Any
 import msgspec
 
 from respgate.core.conversation import CUSTOM_INPUT, Json, Notices
+from respgate.core.encoding import to_json
 from respgate.core.errors import BadReplyError
 from respgate.transforms import schema
 
 # Decimals keep every digit of the numbers that we do not change.
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
-_encode = msgspec.json.Encoder(decimal_format="number").encode
 _TYPES: dict[type, str] = {
     bool: "boolean",
     int: "integer",
@@ -38,8 +38,8 @@ def corrected(text: str, parameters: Json, notices: Notices | None = None) -> st
     if value is _UNREADABLE:
         return text
     try:
-        right = _encode(_correct(_unwrapped(value, parameters), parameters, parameters))
-        if was_json and right == _encode(value):
+        right = to_json(_correct(_unwrapped(value, parameters), parameters, parameters))
+        if was_json and right == to_json(value):
             return text
     except RecursionError:
         return text
@@ -82,7 +82,7 @@ def _read(text: str) -> tuple[Any, bool]:
         pass
     try:
         value = _leniently(text)
-        _encode(value)  # Half of a surrogate pair cannot be sent on.
+        to_json(value)  # Half of a surrogate pair cannot be sent on.
     except (ValueError, ArithmeticError, RecursionError):
         if _is_unfinished(text):
             message = "The model's reply stopped inside a tool call."

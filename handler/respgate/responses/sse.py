@@ -2,11 +2,8 @@
 
 import functools
 
-import msgspec
-
 from respgate.core.conversation import Json
-
-_encode_into = msgspec.json.Encoder().encode_into
+from respgate.core.encoding import json_into
 
 
 @functools.cache
@@ -19,7 +16,7 @@ def frame(events: list[Json], last: bool) -> bytearray:
     data = bytearray()
     for event in events:
         data += _opening(event["type"])
-        _encode_into(event, data, -1)
+        json_into(event, data, -1)
         data += b"\n\n"
     if last:
         data += b"data: [DONE]\n\n"

@@ -8,6 +8,7 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
+from respgate.core.encoding import to_msgpack
 from respgate.core.errors import ErrorKind, GatewayError
 from respgate.state.store import Key, Row
 
@@ -29,7 +30,7 @@ class Blob(Struct, frozen=True, array_like=True):
 
 
 def encode(value: object) -> bytes:
-    return VERSION + msgspec.msgpack.encode(value)
+    return VERSION + to_msgpack(value)
 
 
 def decode(row: Row, kind: type[T]) -> T:

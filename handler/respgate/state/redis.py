@@ -8,12 +8,12 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-from msgspec import msgpack
 from redis import exceptions
 from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import ExponentialBackoff
 
+from respgate.core.encoding import to_msgpack
 from respgate.core.errors import misconfigured
 from respgate.state.store import Group, Key, Row, unavailable
 
@@ -197,7 +197,7 @@ async def _write(script: Any, rows: Sequence[Row]) -> Any:
     # Values go as arguments of their own, since Redis's MessagePack has no binary type.
     async with _guarded():
         return await script(
-            [row["name"] for row in packed], [msgpack.encode(packed), *(row.value for row in rows)]
+            [row["name"] for row in packed], [to_msgpack(packed), *(row.value for row in rows)]
         )
 
 

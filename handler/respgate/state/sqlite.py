@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import msgpack
 
+from respgate.core.encoding import to_msgpack
 from respgate.core.errors import ErrorKind, GatewayError
 from respgate.state.sqlite_file import SqliteFile
 from respgate.state.store import Group, Key, Row
@@ -128,7 +129,7 @@ def _row(pk: str, sk: str, value: bytes, expires: int | None, counts: bytes | No
 def _count(db: sqlite3.Connection, counter: Row, *, adds: bool) -> dict[str, int]:
     found = db.execute(f"SELECT rowid, counts FROM rows {_AT}", counter.key).fetchone()
     if found is None:
-        packed = msgpack.encode(counter.counts)
+        packed = to_msgpack(counter.counts)
         db.execute(_INSERT, (*counter.key, counter.value, counter.expires, None, packed))
         return counter.counts
     counts: dict[str, int] = msgpack.decode(found[1])
@@ -136,7 +137,7 @@ def _count(db: sqlite3.Connection, counter: Row, *, adds: bool) -> dict[str, int
         counts[name] = counts.get(name, 0) + amount if adds else amount
     for name in counter.drop:
         counts.pop(name, None)
-    db.execute("UPDATE rows SET counts = ? WHERE rowid = ?", (msgpack.encode(counts), found[0]))
+    db.execute("UPDATE rows SET counts = ? WHERE rowid = ?", (to_msgpack(counts), found[0]))
     return counts
 
 

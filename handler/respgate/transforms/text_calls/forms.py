@@ -8,9 +8,8 @@ import warnings
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-import msgspec
-
 from respgate.core.conversation import Json
+from respgate.core.encoding import to_json
 from respgate.transforms.text_calls.markup import CHANNEL_WORD, WRAPPERS, any_of
 
 Found = tuple[list[tuple[str, Any]], int]  # Each call's name and arguments, and where they end.
@@ -34,7 +33,6 @@ _FILLER = re.compile(
 )
 _SPACE = re.compile(r"\s*")
 _raw_decode = json.JSONDecoder(strict=False, parse_float=Decimal, parse_constant=int).raw_decode
-_encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
 class _Form(NamedTuple):
@@ -106,7 +104,7 @@ def parse(markup: str) -> list[tuple[str, str]] | None:
             else:
                 found, at = _next_calls(markup, at)
                 calls += found
-        return [(name, _encode(arguments).decode()) for name, arguments in calls] or None
+        return [(name, to_json(arguments).decode()) for name, arguments in calls] or None
     except (ValueError, TypeError, ArithmeticError, RecursionError):
         return None
 
