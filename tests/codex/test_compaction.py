@@ -142,6 +142,20 @@ def test_a_reply_that_a_full_window_cuts_off_compacts(start):
     assert SUMMARY in said(fake.requests[-1])
 
 
+@pytest.mark.parametrize("calls_first", [False, True])
+def test_a_reply_that_is_cut_off_after_every_summary_ends_the_turn(start, calls_first):
+    fake, agent = start("chat", facts=WINDOW)
+    cut = Reply("Half", stop="length", usage={"input": 99_000})
+    call = Reply(calls=[shell("true")])
+    replies = (call, cut, SUMMARY, call, cut, cut) if calls_first else (cut, cut)
+    fake.script(*replies, "Never asked for.")
+
+    run = agent.exec("Work.", check=False)
+
+    assert "keeps reaching its output limit" in run.errors[-1]
+    assert len(fake.requests) == len(replies)
+
+
 def test_a_reply_with_no_summary_does_not_replace_the_history(start):
     fake, agent = start("chat", facts=WINDOW)
     no_summaries = (Reply(), Reply("Let me look.", "A thought.", [shell("ls")]))

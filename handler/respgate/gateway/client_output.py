@@ -85,7 +85,7 @@ class ClientOutput:
             self._emitter.begin(self._emitter.response["model"], GATEWAY)
             self._emitter.leave(mark)
 
-    def settle(self, usage: Usage, mark: Mark | None = None) -> Json:
+    def settle(self, usage: Usage, mark: Mark | None = None, *, may_compact: bool = False) -> Json:
         """The final response, which is not sent yet. With a `mark`, it makes Codex ask again."""
         emitter = self._emitter
         if mark and emitter.finish:
@@ -97,7 +97,9 @@ class ClientOutput:
             emitter.feed([Finish("length", None)])
             emitter.leave(mark)
         response = emitter.settle(usage, int(time.time()))
-        return asking_again(response, mark, is_codex=self._is_codex) if mark else response
+        if not mark:
+            return response
+        return asking_again(response, mark, is_codex=self._is_codex, may_compact=may_compact)
 
     async def end(self, result: Json | GatewayError) -> bool:
         """Sends the terminal event. False if `result` is to be a plain HTTP reply instead."""

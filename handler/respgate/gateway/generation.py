@@ -45,6 +45,7 @@ class Generation:
         self._params = params
         self._deadline = deadline
         self._relay: Relay | None = None
+        self._codex: CodexPolicy | None = None
 
     async def run(self, turn: PreparedTurn, body: bytes) -> Json:
         """The final response, which is not sent yet."""
@@ -70,7 +71,8 @@ class Generation:
         notices.update(cap_warnings(self._bill.standing().caps))
         if self._context.caller.is_owner:
             notices.update(runtime.settings.reload_notices())
-        codex = CodexPolicy(turn.translated.request, turn.history.items, headers.compactions)
+        asked = turn.translated.request
+        codex = self._codex = CodexPolicy(asked, turn.history.items, headers.compactions)
         try:
             if mark := codex.before_asking(size, runtime.host.request_limit):
                 notices.add("Codex was told to compact, and no model was asked")
@@ -108,7 +110,9 @@ class Generation:
             asked = turn.translated.request
             is_cut_off = reply.finish.reason == "length" and not (asked.max_output or asked.output)
             if is_cut_off and reply.model.profile.nudge:
-                return output.settle(reply.usage, supervisor.after_output_limit(reply.model.id))
+                mark = supervisor.after_output_limit(reply.model.id)
+                may_compact = bool(self._codex and self._codex.may_compact_after_reply())
+                return output.settle(reply.usage, mark, may_compact=may_compact)
             mark = supervisor.review(
                 reply.model.id,
                 output.finish,

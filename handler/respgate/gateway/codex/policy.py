@@ -39,22 +39,28 @@ class CodexPolicy:
         """After an overflow Codex must compact: now (TOLD), or at the user's next message."""
         if error.kind is not ErrorKind.OVERFLOW or not self._can_compact:
             return None
-        # A model may take the same steps to the same overflow after each summary, and a summary
+        is_told = self._has_advanced() and self._mark != Mark.TOLD
+        return Mark.TOLD if is_told else Mark.OVERFLOWED
+
+    def may_compact_after_reply(self) -> bool:
+        """For a reply that was cut off, perhaps by a window that its prompt nearly fills."""
+        return self._has_advanced(new_replies=1)
+
+    def _has_advanced(self, new_replies: int = 0) -> bool:
+        # A model may take the same steps to the same full window after each summary, and a summary
         # erases every mark. Each compaction therefore needs one more reply than the last.
-        replies = sum(message.role == "assistant" for message in self._messages)
-        has_advanced = replies >= _LEAST_REPLIES + self._compactions
-        return Mark.TOLD if has_advanced and self._mark != Mark.TOLD else Mark.OVERFLOWED
+        replies = sum(message.role == "assistant" for message in self._messages) + new_replies
+        return replies >= _LEAST_REPLIES + self._compactions
 
 
-def asking_again(response: Json, mark: Mark, *, is_codex: bool) -> Json:
+def asking_again(response: Json, mark: Mark, *, is_codex: bool, may_compact: bool) -> Json:
     if not is_codex:
         return response | {"end_turn": False}
     if response["incomplete_details"]:  # After any other reason, Codex ends the turn.
         response = response | {"incomplete_details": {"reason": "interrupted"}}
     # With a true total Codex might compact, and lose the mark that bounds the loop.
-    # A prompt that nearly fills the window may be what cut a reply off, so that one is stated.
-    totals = {Mark.TOLD: _PAST_ANY_WINDOW, Mark.CUT_OFF: response["usage"]["input_tokens"]}
-    usage = response["usage"] | {"total_tokens": totals.get(mark, 0)}
+    total = response["usage"]["input_tokens"] if may_compact else 0
+    usage = response["usage"] | {"total_tokens": _PAST_ANY_WINDOW if mark is Mark.TOLD else total}
     return response | {"usage": usage, "end_turn": False}
 
 
