@@ -79,3 +79,15 @@ def test_review_uses_the_chosen_model(name, start):
     assert "return a - b" in fake.requests[1].results[0]
     assert {seen.model for seen in fake.requests} == {fake.model}
     assert not fake.refusals
+
+
+def test_an_answer_past_a_limit_that_claude_cannot_enforce_is_bought_once(start, tmp_path):
+    fake, agent = start("messages")
+    title = {"title": {"type": "string", "maxLength": 5}}
+    schema = {"type": "object", "properties": title, "required": ["title"]}
+    (tmp_path / "schema").write_text(json.dumps(schema | {"additionalProperties": False}))
+    fake.respond = lambda seen: Reply('{"title": "A little too long"}', gap=0.01)
+
+    run = agent.exec("--output-schema", str(tmp_path / "schema"), "Name it.")
+
+    assert (json.loads(run.answer), len(fake.requests)) == ({"title": "A little too long"}, 1)

@@ -25,6 +25,10 @@ def reply_filters(
     """What one reply to `sent` must pass through, to become a reply to `asked`."""
     profile = model.profile
     filters: list[ReplyFilter] = []
+    if context.codex and asked.output and sent.output and not sent.output.is_exact:
+        # The answer streams before its limits can be checked, and Codex would then buy the same
+        # answer five more times. It trims a title that is too long itself.
+        asked = replace(asked, output=replace(asked.output, strict=False))
     # OpenAI marks its own messages, and Claude refuses its reasoning in any other place.
     if model.format != "responses" and not getattr(profile, "signs_thinking", False):
         filters.append(OneMessage(notices, moves_state=model.format != "gemini"))
