@@ -17,7 +17,7 @@ from tests.api.samples import (
     said,
     user,
 )
-from tests.fakes import Reply
+from tests.fakes import Overflow, Reply
 
 PDF = file("a.pdf", "application/pdf", b"%PDF-1.4\n%%EOF\n")
 COUNTS = ("messages", "gemini", "converse", "bedrock-claude", "responses")
@@ -73,6 +73,16 @@ def test_truncation_drops_the_oldest_messages_only_when_asked(each, serve):
     seen = each.fake.requests[-1]
     assert (seen.system, "Part 0." in said(seen), "Part 10." in said(seen)) == ("Be brief.", 0, 1)
     assert "Never refund." in said(seen)
+
+
+def test_truncation_reaches_a_fit_however_many_developer_messages_stay(upstream, serve):
+    chat = upstream("chat")
+    chat.fake.respond = lambda seen: Overflow() if len(seen.raw) > 40_000 else "Fits."
+    turn = {"developer": "It is noon.", "user": "ask " * 125, "assistant": "say " * 125}
+    thread = [{"role": role, "content": text} for role, text in turn.items()] * 100
+
+    assert serve(chat).post(thread[:-1], truncation="auto").status_code == 200
+    assert len(chat.fake.requests) <= 5
 
 
 def test_input_tokens_counts_the_chain_too(each, serve):

@@ -46,9 +46,9 @@ def truncated(request: Request) -> Request | None:
     System and developer messages stay, wherever they are.
     """
     messages = request.messages
-    for start in range(max(len(messages) // 3, 1), len(messages)):
+    places = [at for at, message in enumerate(messages) if message.role != "developer"]
+    for start in places[max(len(places) // 3, 1) :]:
         if not any(type(part) is ToolResult for part in messages[start].parts):
             kept = [message for message in messages[:start] if message.role == "developer"]
-            if len(kept) < start:
-                return replace(request, messages=(*kept, *messages[start:]))
+            return replace(request, messages=(*kept, *messages[start:]))
     return None
