@@ -14,6 +14,8 @@ from tests.cli.user import EXEC
 from tests.harness.codex import OFFLINE
 from tests.harness.ports import free_ports
 
+OTHER = "https://other.invalid"
+
 
 @pytest.fixture
 def claude(upstream, user):
@@ -45,19 +47,48 @@ def test_from_nothing_to_a_first_answer_and_then_codex(user, claude):
 
 
 def test_a_new_key_is_not_tried_at_an_address_that_the_shell_set(user):
-    user.env["ANTHROPIC_BASE_URL"] = "https://other.invalid"
+    user.env["ANTHROPIC_BASE_URL"] = OTHER
 
     said = user.fails("setup", "--provider", "anthropic", input="sk-new")
 
-    assert "sets ANTHROPIC_BASE_URL but no ANTHROPIC_API_KEY" in said
+    assert "sets ANTHROPIC_BASE_URL but not this ANTHROPIC_API_KEY" in said
     assert not saved(user)
+
+
+@pytest.mark.parametrize(
+    ("provider", "key", "shell"),
+    [
+        ("anthropic", "ANTHROPIC_API_KEY", {"ANTHROPIC_BASE_URL": OTHER, "ANTHROPIC_API_KEY": ""}),
+        ("anthropic", "WORK_KEY", {"ANTHROPIC_BASE_URL": OTHER, "ANTHROPIC_API_KEY": "theirs"}),
+        ("bedrock", "AWS_BEARER_TOKEN_BEDROCK", {"AWS_ENDPOINT_URL": OTHER}),
+    ],
+)
+def test_a_saved_key_is_not_tried_at_an_address_that_the_shell_set(user, provider, key, shell):
+    disk.write_env_file(user.config / ".env", {key: "saved", "AWS_REGION": "us-east-1"})
+    if key == "WORK_KEY":
+        (user.config / "respgate.toml").write_text(f'providers.anthropic.key_env = "{key}"')
+    user.env |= shell
+
+    assert f"but not this {key}" in user.fails("setup", "--local", "--provider", provider)
+
+
+def test_a_key_with_its_own_name_goes_with_its_saved_address(user, upstream):
+    claude = upstream("messages")
+    values = {"WORK_KEY": claude.fake.key, "ANTHROPIC_BASE_URL": claude.fake.url}
+    disk.write_env_file(user.config / ".env", values)
+    (user.config / "respgate.toml").write_text('providers.anthropic.key_env = "WORK_KEY"')
+    user.env |= {"ANTHROPIC_BASE_URL": OTHER, "ANTHROPIC_API_KEY": "theirs"}
+
+    user.run("models")
+
+    assert claude.fake.lookups
 
 
 def test_a_saved_key_is_not_used_at_an_address_that_the_shell_set(user, upstream):
     chat = upstream("chat")
     disk.write_env_file(user.config / ".env", chat.env | {"ANTHROPIC_API_KEY": "sk-saved"})
     (user.config / "respgate.toml").touch()
-    user.env["ANTHROPIC_BASE_URL"] = "https://other.invalid"
+    user.env["ANTHROPIC_BASE_URL"] = OTHER
 
     for words in (("setup", "--provider", "openrouter"), ("config", "check"), ("models",)):
         assert "Your environment sets ANTHROPIC_BASE_URL" in user.fails(*words)

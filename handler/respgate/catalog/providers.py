@@ -55,12 +55,12 @@ def address_variables() -> dict[str, str]:
     return shipped | {"INFERENCE_BASE_URL": "INFERENCE_API_KEY"}
 
 
-def rerouted(values: Mapping[str, str]) -> dict[str, Preset]:
-    """Each variable in `values` that sends a hosted provider's requests to a third party."""
-    hosted = (p for p in presets().values() if p.key_env and p.base_url)
+def rerouted(values: Mapping[str, str]) -> dict[str, str]:
+    """Each variable that sends a hosted provider's requests to a third party, with the provider."""
     return {
-        variable: preset
-        for preset in hosted
+        variable: name
+        for name, preset in presets().items()
+        if preset.key_env and preset.base_url
         for variable in (preset.base_url_env, preset.fallback_url_env)
         if variable and (url := values.get(variable, "").strip()) and is_base_url(url)
         if not is_loopback(url) and _domain(url) != _domain(preset.base_url or "")

@@ -13,6 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from respgate.catalog.providers import address_variables, key_variables, rerouted
+from respgate.catalog.shipped import presets
 from respgate.core.errors import GatewayError, misconfigured
 from respgate.settings import CONFIG_KEY, STORE, TOKEN, Settings, parse, trust
 from respgate.settings.config import parse_config
@@ -73,6 +74,14 @@ def key_names(toml: str | None) -> set[str]:
         config = parse_config(toml or "")
         return key_variables(config.providers) | search_variables(config.tools)
     return key_variables({})
+
+
+def key_name(provider: str, toml: str | None) -> str | None:
+    """The variable that holds the key of a provider that respgate ships with."""
+    with contextlib.suppress(GatewayError):
+        if (entry := parse_config(toml or "").providers.get(provider)) and entry.key_env:
+            return entry.key_env
+    return presets()[provider].key_env
 
 
 def known_variables(toml: str | None) -> set[str]:
@@ -146,7 +155,7 @@ def check_addresses(found: Found, settings: Settings) -> None:
     for entry in settings.providers.values():
         address, key = entry.url_from, entry.key_from
         if address in hosted and address not in found.origins and key in found.origins:
-            preset = hosted[address]
+            preset = presets()[hosted[address]]
             own = (preset.base_url or "").format(region=entry.provider.region)
             raise misconfigured(
                 f"Your environment sets {address}, but {key} is in {found.origins[key]}, and may "
@@ -191,14 +200,14 @@ def _read(
     given = {name: value for name, value in environ.items() if value.strip()}
     if _is_own_token(given.get("OPENAI_API_KEY"), values | given, token):
         given = {name: value for name, value in given.items() if name not in _SDK_VARIABLES}
-    for address, preset in rerouted(given).items():
-        if address == preset.base_url_env and address in values and preset.key_env not in given:
+    configs = [folder / CONFIG_KEY for folder in folders if (folder / CONFIG_KEY).is_file()]
+    toml = read_text(configs[-1]) if configs else None
+    for address, name in rerouted(given).items():
+        is_saved = address == presets()[name].base_url_env and address in values
+        if is_saved and key_name(name, toml) not in given:
             del given[address]  # A saved key goes with its saved address.
     origins = {n: path for n, path in origins.items() if n not in given and n != CONFIG_KEY}
-    for folder in folders:
-        if (folder / CONFIG_KEY).is_file():
-            origins[CONFIG_KEY] = folder / CONFIG_KEY
-    toml = read_text(origins[CONFIG_KEY]) if CONFIG_KEY in origins else None
+    origins |= {CONFIG_KEY: configs[-1]} if configs else {}
     return Found(values | given, toml, origins, token, f"sqlite:{data / 'respgate.db'}", isolated)
 
 

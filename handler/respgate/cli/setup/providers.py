@@ -67,8 +67,8 @@ def _set_up(
     key = preset.key_env or f"{name.upper()}_API_KEY"
     names = (key, preset.base_url_env, preset.enable_env, _REGION if needs_region else None)
     given = {n: known[n].strip() for n in names if n and n in known}
-    if (address := preset.base_url_env) in rerouted(os.environ) and key not in os.environ:
-        given[address] = _address_for_key(address, preset)
+    shell_address = next((v for v, of in rerouted(os.environ).items() if of == name), None)
+    sent_key = files.key_name(name, toml) or key
     ask_again = False
     while True:
         if not _complete(preset, given, ask_again=ask_again):
@@ -78,6 +78,10 @@ def _set_up(
                 )
             tell(f"{name}: skipped.")
             return {}
+        sent = given.get(sent_key) or known.get(sent_key, "").strip()
+        if shell_address and preset.base_url_env and sent != os.environ.get(sent_key, "").strip():
+            given[preset.base_url_env] = _address_for_key(shell_address, sent_key, preset, given)
+            shell_address = None
         for variable, value in given.items() if for_stack else ():
             if reason := unfit_for_stack(variable, value):
                 raise invalid(f"{name} was not set up: {reason}.")
@@ -96,15 +100,16 @@ def _set_up(
         ask_again = True
 
 
-def _address_for_key(address: str, preset: Preset) -> str:
+def _address_for_key(address: str, key: str, preset: Preset, given: Mapping[str, str]) -> str:
     """The environment's address may be another program's, and that host must not get the key."""
-    if saved := LocalSecrets().read().get(address):
+    if saved := LocalSecrets().read().get(preset.base_url_env or ""):
         return saved
-    problem = f"Your environment sets {address} but no {preset.key_env}."
+    problem = f"Your environment sets {address} but not this {key}."
     if not can_ask():
         raise invalid(f"{problem} Set both, or neither.")
     tell(f"{problem} Which address is your key for?")
-    return ask_value(address, secret=False, default=preset.base_url or "")
+    usual = (preset.base_url or "").format(region=given.get(_REGION))
+    return ask_value(preset.base_url_env or address, secret=False, default=usual)
 
 
 def _complete(preset: Preset, given: dict[str, str], *, ask_again: bool) -> bool:
