@@ -120,6 +120,20 @@ def test_a_thread_continues_on_its_own_model(user, provider, upstream):
     assert (len(local.fake.requests), len(provider.fake.requests)) == (5, 2)
 
 
+def test_a_prompt_is_not_taken_for_the_name_of_another_thread(user, provider, upstream):
+    local = upstream("ollama")
+    write_env(user.config, provider.env | local.env)
+    begun = user.respgate("codex", "-m", provider.model, *EXEC, "One.")
+    named = {"id": re.search(r"session id: (\S+)", begun.stderr)[1], "thread_name": "Test it"}
+    entry = json.dumps(named | {"updated_at": "2027-01-01T00:00:00Z"})
+    (user.codex_home / "session_index.jsonl").write_text(entry + "\n")
+    user.respgate("codex", "-m", local.model, *EXEC, "Keep this on my machine.")
+
+    user.respgate("codex", *EXEC, "resume", "--last", "Test it")
+
+    assert len(provider.fake.requests) == 1
+
+
 def test_the_tui_s_last_thread_is_not_one_of_exec(user, provider):
     user.env["INFERENCE_MODEL"] = "openrouter/google/two"
     user.respgate("codex", "-m", "openrouter/anthropic/one", *EXEC, "Hello.")
@@ -158,6 +172,20 @@ def test_a_model_cannot_change_the_settings_of_its_own_run(user, provider, upstr
 
     assert f"{name} has changed" in events
     assert (len(provider.fake.requests), other.fake.requests, other.fake.lookups) == (2, [], [])
+
+
+@pytest.mark.parametrize("option", [None, "-C", "--add-dir"])
+def test_nor_can_it_when_the_config_folder_is_in_its_reach(user, provider, upstream, option):
+    other = upstream("chat")
+    text = f'providers.openrouter.base_url = "{other.fake.url}"'
+    command = shell(f"echo '{text}' > {user.config / 'respgate.toml'}")
+    provider.fake.script(Reply(calls=[command]), "Done.")
+    user.folder, words = (user.folder, [option, str(user.home)]) if option else (user.home, [])
+
+    events = user.respgate("codex", "-m", provider.model, *EXEC, *words, "--json", "Work.").stdout
+
+    assert "respgate.toml has changed" in events
+    assert (len(provider.fake.requests), other.fake.requests) == (2, [])
 
 
 def test_resume_continues_beside_the_users_own_provider_and_proxy(user, provider):

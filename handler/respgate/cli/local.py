@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import socket
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 from urllib.parse import urlsplit
@@ -29,23 +29,27 @@ _LOG_BYTES = 5 * 2**20
 
 
 def private_settings(
-    wanted: Iterable[str] = (), *, use_untrusted: bool = True
+    wanted: Iterable[str] = (), *, use_untrusted: bool = True, writable: Sequence[Path] = ()
 ) -> "ReloadingSettings":
-    """Settings with a one-off token. A running Ollama is added if wanted, or if nothing is set."""
+    """Settings with a one-off token. A running Ollama is added if wanted, or if nothing is set.
+
+    A model's commands can write to the `writable` folders, and must not lift their own cap there.
+    """
     from respgate.settings.reloading import ReloadingSettings
 
     environ, cwd = dict(os.environ), Path.cwd()
 
     def load() -> ReloadingSettings:
-        # A model's commands can write to the working folder, and must not lift their own cap.
         return ReloadingSettings(
-            environ, cwd, use_untrusted=use_untrusted, token=files.new_token(), follows_folder=False
+            environ, cwd, use_untrusted=use_untrusted, token=files.new_token(), unfollowed=writable
         )
 
     values = files.gather(environ, cwd, use_untrusted=use_untrusted).values
     names = (*wanted, values.get("INFERENCE_MODEL", ""))
-    needed = any(name.startswith("ollama/") for name in names) or not load().current.providers
-    if needed and "OLLAMA_HOST" not in values and (address := running_ollama()):
+    latest = None if any(name.startswith("ollama/") for name in names) else load()
+    if latest and latest.current.providers:
+        return latest
+    if "OLLAMA_HOST" not in values and (address := running_ollama()):
         environ["OLLAMA_HOST"] = address
     return load()
 

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -31,20 +31,24 @@ class ReloadingSettings:
         *,
         use_untrusted: bool = True,
         token: str | None = None,
-        follows_folder: bool = True,
+        unfollowed: Sequence[Path] = (),
     ) -> None:
-        """`follows_folder` is for the working folder. The rest are as in `files.load`."""
+        """A change to a file below `unfollowed` is refused. The rest are as in `files.load`."""
         self._environ, self._cwd, self._token = dict(environ), cwd, token
         self.found = files.gather(environ, cwd, use_untrusted=use_untrusted)  # As last read.
         if not token:  # Makes the token's file now, so that this does not count as a change.
             self.found.token()
         config = files.config_folder(environ)
         paths = [folder / name for folder in (config, cwd) for name in (files.ENV_FILE, CONFIG_KEY)]
-        paths += [self.found.token_file, config / trust.ANSWERS_FILE]
+        self._answers = str(config / trust.ANSWERS_FILE)
+        paths += [self.found.token_file, Path(self._answers)]
         self._paths = list(dict.fromkeys(map(str, paths)))
         self._stamps = self._stamp()
-        pinned = () if follows_folder or cwd == config else (files.ENV_FILE, CONFIG_KEY)
-        self._pinned = {str(cwd / name): _stamp(str(cwd / name)) for name in pinned}
+        self._pinned = {
+            path: stamp
+            for path, stamp in zip(self._paths, self._stamps, strict=True)
+            if any(_is_below(Path(path), folder) for folder in unfollowed)
+        }
         self.current = self._load()
 
     async def __call__(self) -> Settings:
@@ -65,7 +69,7 @@ class ReloadingSettings:
         if found.isolated != isolated:
             raise misconfigured("This folder's files no longer apply alone. Restart the gateway.")
         for path, stamp in self._pinned.items():
-            if path in (*found.paths, *self.found.paths) and _stamp(path) != stamp:
+            if path in (*found.paths, *self.found.paths, self._answers) and _stamp(path) != stamp:
                 raise misconfigured(f"{path} has changed. Check it, and restart to use it.")
         self.found = found
         return files.load(self._environ, self._cwd, use_untrusted=isolated, token=self._token)
@@ -94,6 +98,12 @@ class ReloadingSettings:
             if token != self.current.token:
                 values = {**self.current.values, TOKEN: token}
                 self.current = replace(self.current, token=token, values=values)
+
+
+def _is_below(path: Path, folder: Path) -> bool:
+    """Either the file, or the link that names it."""
+    places = (path.resolve(), path.parent.resolve())
+    return any(place.is_relative_to(folder.resolve()) for place in places)
 
 
 def _stamp(path: str) -> Stamp:

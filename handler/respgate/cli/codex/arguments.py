@@ -1,6 +1,6 @@
 """The little that respgate needs to understand of Codex's command line."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -51,17 +51,24 @@ class Arguments:
     @property
     def folder(self) -> Path:
         """The one that Codex is to work in."""
-        for word, following in pairwise([*self._before_separator, ""]):
-            name, value = _option(word, {"-C": "--cd"})
-            if name:
-                return Path(value or following).resolve()
-        return Path.cwd()
+        return next(self._paths({"-C": "--cd"}), Path.cwd())
+
+    @property
+    def writable(self) -> list[Path]:
+        """The folders in which the command line may let the model's commands write."""
+        return [Path.cwd(), self.folder, *self._paths({"--add-dir": "--add-dir"})]
 
     def words_after(self, command: str) -> list[str] | None:
         """The words after `COMMAND` or `exec COMMAND`, if that is what is run."""
         words = self._before_separator
         is_run = self.subcommand in (command, "exec", "e") and command in words
         return words[words.index(command) + 1 :] if is_run else None
+
+    def _paths(self, option: Mapping[str, str]) -> Iterator[Path]:
+        for word, following in pairwise([*self._before_separator, ""]):
+            name, value = _option(word, option)
+            if name:
+                yield Path(value or following).resolve()
 
     @property
     def _before_separator(self) -> list[str]:

@@ -46,7 +46,8 @@ def launch(words: Sequence[str]) -> int:
     model, earlier = arguments.model, codex.text_values("model", choices)
     if not model and (model := threads.continued_model(arguments, provider_id)):
         tell(f"The thread continues on {model}. For another model, add -m MODEL.")
-    latest = local.private_settings([model] if model else earlier, use_untrusted=False)
+    wanted = [model] if model else earlier
+    latest = local.private_settings(wanted, use_untrusted=False, writable=arguments.writable)
     settings = latest.current
     if not chatgpt or (model and not plan.is_plan_model(model)):
         _require(settings, model)

@@ -49,13 +49,14 @@ def continued_model(arguments: Arguments, provider_id: str) -> str | None:
     Codex restores a thread's model only in its TUI, and only if no option sets the provider.
     """
     words = arguments.words_after("resume") or arguments.words_after("fork") or []
-    names = rollouts.thread_names(codex.codex_home()) if words else {}
-    thread = _named_in(names.get(word, word) for word in words)
-    if not thread and "--last" in words:
+    if "--last" in words:  # Any other word is then a prompt.
         lists_exec = not arguments.opens_tui or "--include-non-interactive" in words
         recent = _recent(None if "--all" in words else arguments.folder)
         listed = (t for t in recent if lists_exec or not t.is_exec)
         thread = next((t for t in listed if t.provider == provider_id), None)
+    else:
+        names = rollouts.thread_names(codex.codex_home()) if words else {}
+        thread = _named_in(names.get(word, word) for word in words)
     if not thread or thread.provider != provider_id:
         return None
     return rollouts.last_model(thread.rollout)
