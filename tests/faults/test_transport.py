@@ -301,15 +301,15 @@ def test_a_busy_local_engine_may_leave_a_large_request_unread(line, monkeypatch)
     assert line.run(line.post(LARGE)) == (200, b"ok")
 
 
-def test_a_gzip_reply_is_inflated_a_bounded_piece_at_a_time(line):
+def test_a_gzip_reply_is_passed_on_a_little_at_a_time(line):
     async def sizes():
         async with line.open() as response:
             return [len(piece) async for piece in response.body]
 
-    line.answer(http(200, gzip.compress(bytes(2**27), 1), content_encoding="gzip"))
+    line.answer(http(200, gzip.compress(bytes(2**25), 1), content_encoding="gzip"))
     found = line.run(sizes())
-    assert sum(found) == 2**27
-    assert max(found) <= 2 * limits.UNREAD_BYTES
+    assert sum(found) == 2**25
+    assert max(found) <= 2**20
 
 
 def test_a_request_in_progress_outlives_the_failure_of_another(line):

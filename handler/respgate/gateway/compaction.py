@@ -90,7 +90,7 @@ class SummaryValidator:
         """Codex may have sent no tools, but the history names those that the model has used."""
         parts = (part for message in self._thread.messages for part in message.parts)
         was_called = any(type(part) is ToolCall and part.name == name for part in parts)
-        return was_called or bool(tool_names.find(name, self._thread.tools))
+        return was_called or bool(tool_names.ToolFinder(self._thread.tools).find(name))
 
     def _summary(self, *, cut: bool) -> str:
         written = "".join(self._text).strip()

@@ -9,6 +9,7 @@ from respgate.core.encoding import to_json
 from respgate.core.errors import ErrorKind, GatewayError
 from respgate.gateway import lost_reasoning
 from respgate.gateway.context import RequestContext
+from respgate.gateway.offload import offload
 from respgate.responses import ids, stored
 from respgate.responses.request import Item, Params
 from respgate.responses.translate import translate
@@ -35,7 +36,7 @@ async def checked_items(context: RequestContext, sent: list[Item], body: bytes) 
             sent, stored.items_as_input(body), copies=True
         )
         await lost_reasoning.restore(context, Params(conversation=""), own, set())
-        translate(Params(), own.items, set())
+        await offload(own.size, lambda: translate(Params(), own.items, set()))
     except GatewayError as error:
         error.message = error.message.replace("`input[", "`items[")
         error.param = error.param and error.param.replace("input", "items", 1)

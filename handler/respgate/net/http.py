@@ -50,6 +50,7 @@ DEAD_SECONDS = 25  # A connection whose packets go unanswered for this long is c
 _FREEZE_SECONDS = 1  # After a pause this long, Lambda may have frozen the process.
 _HEADER_BYTES = 2**16
 _PIECE_BYTES = 2**16  # A larger request is sent in pieces, and can be refused part-way.
+_READ_BYTES = 2**20  # Of a reply that has piled up, before other streams get a turn.
 # Options that Python has no names for: TCP_RXT_CONNDROPTIME and TCP_MAXRT, both in seconds.
 _RETRANSMIT_LIMIT = {"darwin": 0x80, "win32": 5}
 _LIBRARY_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError)
@@ -187,6 +188,10 @@ class _Pool:
                     unread.append(joined)
                 if not (data := await content.readany()):
                     return
+                while len(data) > _READ_BYTES:
+                    yield data[:_READ_BYTES]
+                    data = data[_READ_BYTES:]
+                    await asyncio.sleep(0)
                 yield data
         except _LIBRARY_ERRORS as error:
             self._failed(error)

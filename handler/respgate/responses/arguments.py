@@ -10,21 +10,9 @@ import msgspec
 from respgate.core.conversation import CUSTOM_INPUT, Json, Notices
 from respgate.core.encoding import to_json
 from respgate.core.errors import BadReplyError
-from respgate.transforms import schema
+from respgate.responses.argument_types import Corrector, decode_exactly
 
-# Decimals keep every digit of the numbers that we do not change.
-_decode = msgspec.json.Decoder(float_hook=Decimal).decode
-_TYPES: dict[type, str] = {
-    bool: "boolean",
-    int: "integer",
-    Decimal: "number",
-    list: "array",
-    dict: "object",
-    type(None): "null",
-}
-_PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 _WRAPPERS = ("arguments", "parameters", "args", "params", "input", "kwargs", "properties")
-_ABOUT = {"type", "description"}
 _LENIENT = json.JSONDecoder(strict=False, parse_float=Decimal, parse_constant=int)
 _UNREADABLE = object()
 _CORRECTED = "a call's arguments were corrected"
@@ -38,7 +26,7 @@ def corrected(text: str, parameters: Json, notices: Notices | None = None) -> st
     if value is _UNREADABLE:
         return text
     try:
-        right = to_json(_correct(_unwrapped(value, parameters), parameters, parameters))
+        right = to_json(Corrector(parameters).correct(_unwrapped(value, parameters), parameters))
         if was_json and right == to_json(value):
             return text
     except RecursionError:
@@ -50,7 +38,7 @@ def corrected(text: str, parameters: Json, notices: Notices | None = None) -> st
 
 def is_json(text: str) -> bool:
     try:
-        _decode(text)
+        decode_exactly(text)
     except (ValueError, ArithmeticError, RecursionError):
         return False
     return True
@@ -77,7 +65,7 @@ def custom_input(text: str, notices: Notices | None = None) -> str:
 def _read(text: str) -> tuple[Any, bool]:
     """The value, and whether the text was valid JSON."""
     try:
-        return _decode(text), True
+        return decode_exactly(text), True
     except (ValueError, ArithmeticError, RecursionError):
         pass
     try:
@@ -113,7 +101,7 @@ def _unwrapped(value: Any, parameters: Json) -> Any:
     inner = value
     for _ in range(4 if declared else 0):
         if isinstance(inner, str) and is_json(inner):
-            inner = _decode(inner)
+            inner = decode_exactly(inner)
         elif isinstance(inner, list) and len(inner) == 1:
             inner = inner[0]
         elif not isinstance(inner, dict):
@@ -141,77 +129,3 @@ def _is_truncated(text: str) -> bool:
     except (ValueError, RecursionError) as error:
         return "truncated" in str(error)
     return False
-
-
-def _correct(value: Any, shape: Any, root: Json) -> Any:
-    options = _options(shape, root, depth=3)
-    declared = [option.get("type") for option in options]
-    if None in declared:
-        return value
-    types = {
-        name for kind in declared for name in ([kind] if isinstance(kind, str) else kind or ())
-    }
-    if "number" in types:
-        types.add("integer")
-    if isinstance(value, dict) and "object" not in types and value.keys() - _ABOUT == {"value"}:
-        return _correct(value["value"], shape, root)  # It was written into its schema.
-    if isinstance(value, str) and "string" not in types:
-        try:
-            meant = _decode(_PYTHON_WORDS.get(value, value))
-        except (ValueError, ArithmeticError):
-            return value
-        if _TYPES.get(type(meant)) not in types and not ("integer" in types and _is_whole(meant)):
-            return value
-        value = meant
-    # Even for `number`: Codex declares some of its integers so, and refuses 1000.0 for them.
-    if "integer" in types and _is_whole(value):
-        return int(value)
-    fitting = [option for option in options if _TYPES.get(type(value), "?") in option["type"]]
-    if len(fitting) != 1:
-        return value
-    if isinstance(value, list):
-        return [_correct(item, fitting[0].get("items"), root) for item in value]
-    if isinstance(value, dict):
-        return _correct_object(value, fitting[0], root)
-    return value
-
-
-def _correct_object(value: Json, shape: Json, root: Json) -> Json:
-    named, required = shape.get("properties", {}), shape.get("required", ())
-    other = None if "patternProperties" in shape else shape.get("additionalProperties")
-    right = {}
-    for name, item in value.items():
-        if other is False and name not in named:
-            meant = [key for key in named if _plain(key) == _plain(name)]
-            if len(meant) == 1 and meant[0] not in value and meant[0] not in right:
-                name = meant[0]
-        form = named.get(name, other)
-        if item is not None or name in required or not _forbids_null(form, root):
-            right[name] = _correct(item, form, root)
-    return right
-
-
-def _plain(name: str) -> str:
-    """Codex's shell tool takes `cmd`, where the tools that most models learned take `command`."""
-    return "cmd" if name == "command" else re.sub("[_-]", "", name).lower()
-
-
-def _forbids_null(shape: Any, root: Json) -> bool:
-    return shape is False or all(
-        "null" not in option.get("type", "null") and not option.get("nullable")
-        for option in _options(shape, root, depth=3)
-    )
-
-
-def _options(shape: Any, root: Json, depth: int) -> list[Json]:
-    shape = schema.resolve(shape, root)
-    members = shape.get("anyOf") or shape.get("oneOf")
-    if not members and len(shape.get("allOf", ())) == 1:  # A reference with a description.
-        members = shape["allOf"]
-    if "type" in shape or not members or not depth or len(members) > 16:
-        return [shape]
-    return [option for member in members for option in _options(member, root, depth - 1)]
-
-
-def _is_whole(value: Any) -> bool:
-    return isinstance(value, Decimal) and value.adjusted() < 19 and value == value.to_integral()

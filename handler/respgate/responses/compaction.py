@@ -94,22 +94,27 @@ def _parts(item: Item) -> list[Json]:
 
 def _said(history: list[Item]) -> list[Kept]:
     said: list[Kept] = []
+    instructions: set[Kept] = set()
+    summarised = 0  # How much of `said` a standalone summary has been through.
     carriers = carrier.Unpacker()
     for item in history:
+        new: list[Kept] = []
         if item.type == "compaction":
             earlier = carriers.unpack(item.encrypted_content or "")
             if isinstance(earlier, Summary):
                 if earlier.standalone:
-                    said = [kept for kept in said if kept[0] == "developer"]
-                known = {kept for kept in said if kept[0] == "developer"}
-                said += [kept for kept in earlier.kept if kept not in known]
+                    said[summarised:] = [one for one in said[summarised:] if one[0] == "developer"]
+                    summarised = len(said)
+                new = [kept for kept in earlier.kept if kept not in instructions]
                 texts = [part.get("text") for part in earlier.unanswered]
-                said += [("user", text) for text in texts if isinstance(text, str)]
+                new += [("user", text) for text in texts if isinstance(text, str)]
         elif _is_said(item):
             content = item.content or ""
             texts = [content] if isinstance(content, str) else [part.text for part in content]
             role: Literal["user", "developer"] = "user" if item.role == "user" else "developer"
-            said += [(role, text) for text in texts if text]
+            new = [(role, text) for text in texts if text]
+        said += new
+        instructions.update(kept for kept in new if kept[0] == "developer")
     return said
 
 

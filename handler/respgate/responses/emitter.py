@@ -67,6 +67,7 @@ class Emitter:
         self._call_ids: set[str] = set()
         self._searches: dict[str, output.SearchItem] = {}  # Those still running, by query.
         self._held: list[OutputItem] = []  # Their `done` waits for a search, or for the end.
+        self._unlabelled: list[MessageItem] = []  # The messages held since the last labelling.
         self._summary: list[str] = []
 
     @property
@@ -233,7 +234,8 @@ class Emitter:
         self._apply(event)
 
     def _label_unfinished(self, phase: str) -> None:
-        for item in (*self._held, self._open):
+        unlabelled, self._unlabelled = self._unlabelled, []
+        for item in (*unlabelled, self._open):
             if isinstance(item, MessageItem):
                 item.label(phase)
 
@@ -368,12 +370,14 @@ class Emitter:
         item.status = status
         if self._held or self._searches or self._phase == "finished":
             self._held.append(item)
+            if isinstance(item, MessageItem):
+                self._unlabelled.append(item)
         else:
             self._queue += item.closing()
 
     def _release(self) -> None:
         """Clients expect each `done` in the order of the items."""
-        held, self._held = self._held, []
+        held, self._held, self._unlabelled = self._held, [], []
         for item in sorted(held, key=lambda item: item.index):
             self._queue += item.closing()
 

@@ -68,6 +68,8 @@ class _Reader:
         self._carriers = Unpacker()
         self._moved: list[Part] = []  # State that belongs after the next assistant message.
         self._compacted = 0  # How many messages an earlier compaction item has been through.
+        self._opening: set[str] = set()  # The opening instructions, as of the last summary.
+        self._opening_parts = 0  # How many parts those are.
 
     def add(self, item: Item, index: int) -> None:
         match item.type:
@@ -161,10 +163,11 @@ class _Reader:
             self._notices.add("a compaction item could not be read")
             self._parts("user").append(compaction.UNREADABLE)
             return
-        present: set[str] = set()
         if summary.standalone:  # Only the opening instructions stay, since they may be newer.
             self.messages = [message for message in self.messages[:1] if message[0] == "developer"]
-            present = {text_of((part,)) for _, parts in self.messages for part in parts}
+            for _, parts in self.messages:
+                self._opening.update(text_of((part,)) for part in parts[self._opening_parts :])
+                self._opening_parts = len(parts)
         else:
             earlier = self.messages[self._compacted :]
             del self.messages[self._compacted :]
@@ -172,7 +175,7 @@ class _Reader:
                 if role != "assistant":
                     self._parts(role).extend(p for p in parts if not isinstance(p, ToolResult))
         for role, text in summary.kept:
-            if role == "user" or text not in present:
+            if role == "user" or not (summary.standalone and text in self._opening):
                 self._parts(role).append(Text(text))
         self._parts("user").append(compaction.recall(summary))
         if summary.unanswered:

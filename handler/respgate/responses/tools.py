@@ -16,6 +16,7 @@ from respgate.core.encoding import to_json
 from respgate.core.errors import ErrorKind, GatewayError, invalid
 from respgate.responses import local_tools, patch, request, schema_check
 from respgate.transforms import schema
+from respgate.transforms.tool_names import by_spelling
 
 TOOL_SEARCH = "local_tool_search"  # One provider refuses calls to a function named tool_search.
 _SEARCH_KEY = ("", TOOL_SEARCH)  # Only built-in tools have the empty namespace in their key.
@@ -132,10 +133,11 @@ class Toolset:
 
     def find(self, called: str) -> Tool | None:
         """The tool that a model means. It may use the client's spelling, seen in a prompt."""
-        if tool := self._by_name.get(called):
-            return tool
-        meant = [tool for tool in self.tools if called in _spellings(tool.source)]
-        return meant[0] if len(meant) == 1 else None
+        return self._by_name.get(called) or self._by_spelling.get(called)
+
+    @functools.cached_property
+    def _by_spelling(self) -> dict[str, Tool | None]:
+        return by_spelling(self.tools, _spellings)
 
     def _add(self, tool: Tool, own_names: set[str]) -> None:
         source = tool.source
@@ -279,7 +281,8 @@ def _namespace(name: str | None) -> str | None:
     return None if name in ("", "functions") else name
 
 
-def _spellings(source: Source) -> tuple[str, ...]:
+def _spellings(tool: Tool) -> tuple[str, ...]:
+    source = tool.source
     prefix = source.namespace or "functions"
     return source.name, f"{prefix}.{source.name}", f"{prefix}__{source.name}"
 

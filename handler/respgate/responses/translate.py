@@ -77,9 +77,9 @@ def _tool_choice(
         offered = [entry for entry in entries if not _is_left_out(entry, tools)]
         if not (is_list or offered):
             raise not_offered(choice["type"], "tool_choice")
-        names = [_chosen(entry, tools) for entry in offered]
-        if not is_list and names[0]:
-            return ToolChoice("named", names[0]), allowed, False
+        names = {_chosen(entry, tools) for entry in offered}
+        if not is_list and (name := next(iter(names))):
+            return ToolChoice("named", name), allowed, False
         allowed, may_search = tuple(t for t in allowed if t.name in names), None in names
         choice = (choice.get("mode") or "auto") if is_list else "required"
         if choice not in ("auto", "required", "none"):

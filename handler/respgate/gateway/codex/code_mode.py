@@ -15,7 +15,7 @@ from respgate.core.events import CallDelta, CallStart, Event, Finish
 from respgate.responses import arguments, patch
 
 EXEC = "exec"
-_DECLARATION = r"(?s)declare const tools: \{ (\w+)\((input: string|.*?)\): Promise"
+_DECLARATION = r"(?s)declare const tools: \{ (\w+)\(((?:(?!declare const ).)*?)\): Promise"
 _ARGUMENT = r"(?m)^  (\w+)(\??): (string|number|boolean|Array)?"
 _FENCE = r"(?s)\s*```(?:js|javascript|ts|typescript)?\n(.*)\n```\s*"
 

@@ -1,5 +1,6 @@
 """Finds a model that goes round in a circle: the same calls, with the same results."""
 
+import functools
 import re
 from collections.abc import Sequence
 
@@ -32,7 +33,11 @@ def rounds(items: Sequence[Item], least: int) -> tuple[list[Item], int]:
             results[item.call_id] = item
 
     def result(call: Item) -> bytes:
-        found = results.get(call.call_id or "")
+        return result_of(call.call_id or "")
+
+    @functools.cache
+    def result_of(call_id: str) -> bytes:
+        found = results.get(call_id)
         return re.sub(_STAMP, b"", bytes(found.output) + bytes(found.tools)) if found else b""
 
     for size in range(1, min(_LONGEST_ROUND, len(calls) // least) + 1):

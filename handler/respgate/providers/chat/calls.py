@@ -1,7 +1,9 @@
 """Puts a reply's calls together from their pieces, however a server numbers and splits them."""
 
 import json
+import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from respgate.core.conversation import Json, Notices
 from respgate.core.encoding import to_json
@@ -12,8 +14,6 @@ from respgate.providers.payloads import is_whole_json
 
 
 class _Call:
-    __slots__ = ("arguments", "extra", "id", "key", "name", "repeats")
-
     def __init__(self, call_id: str | None, repeats: "_Call | None") -> None:
         self.id = call_id
         self.repeats = repeats  # The earlier call with this id.
@@ -21,6 +21,9 @@ class _Call:
         self.name = ""
         self.arguments: list[str] = []
         self.extra: Json | None = None
+        self._scanned = 0  # How many of the pieces `_ends_in_string` has read.
+        self._quotes = 0
+        self._escape = ""  # A backslash that ended those pieces.
 
     @property
     def text(self) -> str:
@@ -29,7 +32,15 @@ class _Call:
     @property
     def is_whole(self) -> bool:
         closes = self.arguments and self.arguments[-1].rstrip()[-1:] in ("}", "]", "")
-        return bool(closes) and is_whole_json(self.text)
+        return bool(closes) and not self._ends_in_string() and is_whole_json(self.text)
+
+    def _ends_in_string(self) -> bool:
+        """It reads each piece once. Parsing them all at each brace in a file would be quadratic."""
+        new, self._scanned = self.arguments[self._scanned :], len(self.arguments)
+        plain = re.sub(r"(?s)\\.", "", self._escape + "".join(new))
+        self._escape = "\\" if plain.endswith("\\") else ""
+        self._quotes += plain.count('"')
+        return self._quotes % 2 == 1
 
 
 class Calls:
@@ -128,12 +139,10 @@ class Calls:
 
     def _start_through(self, last: _Call | None) -> Iterator[CallStart | CallDelta]:
         """Calls start in the order that they came in, also if they have no arguments."""
-        for call in list(self._waiting):
-            if call.name:
+        for call in (*takewhile(lambda call: call is not last, self._waiting), last):
+            if call and call.name:
                 del self._waiting[call]
                 yield from self._start(call)
-            if call is last:
-                return
 
     def _start(self, call: _Call) -> Iterator[CallStart | CallDelta]:
         key = call.key = len(self.started)

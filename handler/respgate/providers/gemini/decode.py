@@ -51,7 +51,7 @@ class GeminiDecoder(Decoder):
         self._spans: list[Span] = []  # Signed spans that are not yet carried.
         self._unseen: list[Unseen] = []
         self._queries: dict[str, bool] = {}  # Each search, and whether it has been reported.
-        self._sources: dict[str, None] = {}  # Addresses, in order.
+        self._sources: dict[str, None] = {}  # The addresses not yet reported, in order.
         self._grounding: Grounding | None = None  # Not yet cited.
         self._held: list[Part] = []  # From a call that would end the message before its citations.
         self._resumed: list[str] = []  # The tokens that later requests were sent with.
@@ -186,7 +186,8 @@ class GeminiDecoder(Decoder):
     def _searched(self) -> Iterator[Event]:
         if queries := [query for query, reported in self._queries.items() if not reported]:
             self._queries |= dict.fromkeys(queries, True)
-            yield Searched.of(queries[0], self._sources, queries=queries)
+            sources, self._sources = self._sources, {}
+            yield Searched.of(queries[0], sources, queries=queries)
 
     def _end_message(self) -> Iterator[Event]:
         yield from self._cite()

@@ -16,9 +16,9 @@ from respgate.core.events import (
     ReasoningDelta,
     TextDelta,
 )
-from respgate.transforms import tool_names
 from respgate.transforms.text_calls.echoes import is_echo
 from respgate.transforms.text_calls.markup import Scanner
+from respgate.transforms.tool_names import ToolFinder
 
 _FENCED = r"(?s)```\w*\n(.*)```"
 _PAST_CALL = "[Called the tool "  # As `history` shows a call to a model that is given no tools.
@@ -31,10 +31,10 @@ class TextCalls:
         self, tools: Sequence[Tool], thread: Sequence[Message], notices: Notices, *, untagged: bool
     ) -> None:
         """Without `untagged`, bare JSON is never a call, since it may be the answer."""
-        self._tools = tools
+        find = self._find = ToolFinder(tools).find
         self._thread = thread
         self._notices = notices
-        self._scanner = Scanner(lambda name: untagged and bool(tool_names.find(name, tools)))
+        self._scanner = Scanner(lambda name: untagged and bool(find(name)))
         self._blank: list[Event] | None = []  # White space that opens the reply; None after it.
         self._has_calls = False
         self._waiting: list[Event] = []  # They would end a message that the markup may yet join.
@@ -104,7 +104,7 @@ class TextCalls:
         from respgate.transforms.text_calls import forms  # Few replies need its patterns.
 
         calls = forms.parse(markup) or []
-        tools = [tool_names.find(name, self._tools) for name, _ in calls]
+        tools = [self._find(name) for name, _ in calls]
         found = [(tool.name, call[1]) for tool, call in zip(tools, calls, strict=True) if tool]
         return found if len(found) == len(calls) else []
 
