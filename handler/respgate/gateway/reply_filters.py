@@ -12,7 +12,7 @@ from respgate.core.model import Model
 from respgate.gateway.codex import code_mode
 from respgate.gateway.codex.supervisor import is_supervised
 from respgate.gateway.context import RequestContext
-from respgate.transforms import reply_validator
+from respgate.transforms import effort, reply_validator
 from respgate.transforms.announcements import Announcements
 from respgate.transforms.reasoning import OneMessage, ThinkTags
 from respgate.transforms.text_calls.recovery import TextCalls
@@ -24,7 +24,7 @@ def reply_filters(
 ) -> list[ReplyFilter]:
     """What one reply to `sent` must pass through, to become a reply to `asked`."""
     profile = model.profile
-    filters: list[ReplyFilter] = []
+    filters = effort.reply_filters(sent, profile)
     if context.codex and asked.output and sent.output and not sent.output.is_exact:
         # The answer streams before its limits can be checked, and Codex would then buy the same
         # answer five more times. It trims a title that is too long itself.

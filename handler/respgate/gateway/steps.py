@@ -19,7 +19,7 @@ from respgate.gateway.model_call import ModelCall
 from respgate.gateway.offload import offload
 from respgate.gateway.reply_filters import reply_filters, think_tags
 from respgate.gateway.retry import RetryPolicy
-from respgate.transforms import effort, history, window
+from respgate.transforms import history, window
 from respgate.transforms.prepare import prepare_request
 
 MOST_STEPS = 32
@@ -217,7 +217,6 @@ class StepLoop:
             usage = self._bill.charge(self._resolved, call)
         if call.finish:  # It can still fail here, as a bad reply.
             marks = history.image_marks(call.model.profile)
-            marks += effort.marks(call.request, call.model.profile)
             await self._write([*call.last_events[:-1], *marks, call.finish])
             self._goes_on = bool(self._tools and await self._tools.run_calls())
         return usage

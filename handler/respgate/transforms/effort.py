@@ -5,10 +5,11 @@ so the thread's first effort stays in the request, and each change stays where i
 sends only the current effort: a mark in the first reply at each effort holds the earlier ones.
 """
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from respgate.core.conversation import ProviderState, Request
-from respgate.core.events import Carry
+from respgate.core.events import Carry, Event, ReasoningDelta, ReplyFilter
 from respgate.core.model import ModelProfile
 
 _MARK = "effort.v1"  # A stored format: users' histories hold it.
@@ -33,13 +34,27 @@ def efforts(request: Request, profile: ModelProfile) -> Efforts:
     return Efforts(first, changes)
 
 
-def marks(request: Request, profile: ModelProfile) -> list[Carry]:
-    """For the end of a reply. Only a person changes the effort in the middle of a thread."""
+def reply_filters(request: Request, profile: ModelProfile) -> list[ReplyFilter]:
+    """Only a person changes the effort in the middle of a thread."""
     if not profile.effort_updates or request.effort is None:
         return []
     latest = next(reversed(_marked(request, profile).values()), None)
     is_news = request.effort != latest if latest else request.interactive
-    return [Carry({_MARK: request.effort})] if is_news else []
+    return [_Marker(request.effort)] if is_news else []
+
+
+class _Marker:
+    """Puts the mark before the reply's first text or call, which may be all that a break leaves."""
+
+    def __init__(self, effort: str) -> None:
+        self._mark: Carry | None = Carry({_MARK: effort})
+
+    def filter(self, events: Iterable[Event]) -> Iterator[Event]:
+        for event in events:
+            if self._mark and not isinstance(event, ReasoningDelta | Carry):
+                mark, self._mark = self._mark, None
+                yield mark
+            yield event
 
 
 def _marked(request: Request, profile: ModelProfile) -> dict[int, str]:
