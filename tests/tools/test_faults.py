@@ -181,10 +181,9 @@ def test_an_overflow_after_a_search_makes_codex_compact(searching):
     asked = {"tools": [WEB], "headers": AS_CODEX}
     thread = [user("Hi."), *gateway.stream("Hi.", **asked).items, user("When?")]
 
-    failed = gateway.stream(thread, **asked)
-    told = gateway.stream([*thread, *failed.items, user("Go on.")], **asked)
+    told = gateway.stream(thread, **asked)
 
-    assert failed.error["code"] == "context_length_exceeded"
+    assert told.response["usage"]["total_tokens"] > 10_000_000
     assert (told.response["end_turn"], len(model.requests)) == (False, 3)
 
 

@@ -74,10 +74,13 @@ class GatewayError(Exception):
 
 
 class BadReplyError(GatewayError):
-    """With `reworded`, the raiser changes the next attempt's request, and decides when to stop."""
+    """With `reworded`, the raiser changes the next attempt's request, and decides when to stop.
 
-    def __init__(self, message: str, *, reworded: bool = False) -> None:
-        super().__init__(ErrorKind.BAD_REPLY, message)
+    After one that `is_last`, only another model is worth asking.
+    """
+
+    def __init__(self, message: str, *, reworded: bool = False, is_last: bool = False) -> None:
+        super().__init__(ErrorKind.REFUSED if is_last else ErrorKind.BAD_REPLY, message)
         self.reworded = reworded
 
 

@@ -25,6 +25,7 @@ class ClientOutput:
     def __init__(
         self, context: RequestContext, envelope: Json, transport: Transport | None, notices: Notices
     ) -> None:
+        self.steps = 0  # Finished ones, which the client keeps as replies in its history.
         self._limits = context.runtime.limits
         self._is_codex = context.codex is not None
         # OpenAI's SDKs raise only at an `error` event. On a WebSocket one ends a request by itself.
@@ -73,6 +74,7 @@ class ClientOutput:
                 self._emitter.drop_events()
 
     def keep(self) -> None:
+        self.steps += 1
         self._emitter.keep()
 
     async def status(self, text: str) -> None:

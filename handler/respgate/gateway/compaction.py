@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from msgspec.structs import replace
 
 from respgate.core.conversation import Message, Notices, Request, Text, ToolCall, ToolChoice
-from respgate.core.errors import BadReplyError, ErrorKind, GatewayError, filtered
+from respgate.core.errors import BadReplyError, filtered
 from respgate.core.events import CallStart, Event, Finish, NewMessage, TextDelta
 from respgate.core.model import Model, ModelProfile
 from respgate.transforms import history, tool_names
@@ -43,13 +43,16 @@ class SummaryValidator:
         self._is_cached = is_cached
         self._notices = notices
         self._for_codex = for_codex
-        self._failures = 0
+        self._model = ""
+        self._failures = 0  # Of that model.
 
     def begin(
         self, request: Request, model: Model[ModelProfile]
     ) -> tuple[Request, Model[ModelProfile]]:
         """What the next attempt asks, and of which model."""
-        self._model, self._thread = model.id, request
+        if model.id != self._model:
+            self._model, self._failures = model.id, 0
+        self._thread = request
         self._text: list[str] = []
         self._called = False
         # Writing to the cache costs extra, and no later request starts like this one.
@@ -114,7 +117,7 @@ class SummaryValidator:
             return text + _CUT
         message = f"{self._model} did not write a summary in {_TRIES} tries."
         advice = "The thread is unchanged: try again, or choose another model."
-        raise GatewayError(ErrorKind.REFUSED, f"{message} {advice}")
+        raise BadReplyError(f"{message} {advice}", is_last=True)
 
 
 def _with(request: Request, words: Text) -> Request:

@@ -89,7 +89,9 @@ class ContextManager:
     async def _summarise(self, turn: PreparedTurn) -> str:
         context, notices, transcript = self._context, self._bill.notices, Transcript()
         asked: Request = replace(compaction.ask(turn.translated.request), max_output=None)
-        policy = RetryPolicy(context, turn.targets, asked, notices, self._deadline, truncates=True)
+        policy = RetryPolicy(
+            context, turn.targets, asked, notices, self._deadline, truncates=True, summarises=True
+        )
         validator, size = SummaryValidator(notices, for_codex=False), turn.history.size
         # What the gateway's tools add to the prompt is part of its cached prefix.
         summarising = replace(turn, summarises=True)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from respgate.catalog.plan import is_plan
 from respgate.core.conversation import Json
-from respgate.core.errors import GatewayError, filtered
+from respgate.core.errors import ErrorKind, GatewayError, filtered
 from respgate.core.usage import Usage
 from respgate.gateway.billing import Bill
 from respgate.gateway.client_output import ClientOutput
@@ -26,6 +26,11 @@ from respgate.responses.request import Params
 
 if TYPE_CHECKING:
     from respgate.gateway.plan.relay import Relay
+
+_FORMER_MODEL = (
+    "Codex asked the previous model for a summary, before it changes models. "
+    "Run /compact to have the new one write it."
+)
 
 
 class Generation:
@@ -61,10 +66,22 @@ class Generation:
             return await self._respond(turn, len(body))
 
     def _respond(self, turn: PreparedTurn, size: int) -> Awaitable[Json]:
-        if turn.summarises:
-            return self._ask(turn)
         codex = self._context.codex
+        if turn.summarises:
+            return self._ask_former_model(turn) if codex and codex.leaves_model else self._ask(turn)
         return self._for_codex(turn, size, codex) if codex else self._answer(turn)
+
+    async def _ask_former_model(self, turn: PreparedTurn) -> Json:
+        """The user may have left this model because it fails, and the request names no other."""
+        try:
+            return await self._ask(turn)
+        except GatewayError as error:
+            if error.kind in (ErrorKind.OVERFLOW, ErrorKind.UNAUTHORIZED):  # Codex mends these.
+                raise
+            message = f"{error.message.rstrip('.')}. {_FORMER_MODEL}"
+            raise GatewayError(
+                error.kind, message, retry_after=error.retry_after, cause=error.cause
+            ) from None
 
     async def _for_codex(self, turn: PreparedTurn, size: int, headers: CodexHeaders) -> Json:
         runtime, notices = self._context.runtime, self._bill.notices
@@ -79,7 +96,7 @@ class Generation:
                 return self._output.settle(Usage(), mark)
             return await self._answer(turn)
         except GatewayError as error:
-            mark = codex.after_error(error)
+            mark = codex.after_error(error, self._output.steps)
             if mark is Mark.TOLD:
                 notices.add("the thread overflowed, so Codex was told to compact")
                 return self._output.settle(Usage(), mark)
@@ -110,7 +127,9 @@ class Generation:
             asked = turn.translated.request
             is_cut_off = reply.finish.reason == "length" and not (asked.max_output or asked.output)
             if is_cut_off and reply.model.profile.nudge:
-                mark = supervisor.after_output_limit(reply.model.id)
+                mark = supervisor.after_output_limit(
+                    reply.model.id, has_searched=reply.follows_tools
+                )
                 may_compact = bool(self._codex and self._codex.may_compact_after_reply())
                 return output.settle(reply.usage, mark, may_compact=may_compact)
             mark = supervisor.review(
@@ -139,11 +158,12 @@ class Generation:
             bill.notices,
             self._deadline,
             truncates=self._params.truncation == "auto",
+            summarises=turn.summarises,
             status=output.status,
             relay=self._relay,
         )
-        if cache.tools_changed:
-            policy.drop_bound_state()
+        if cache.had_other_tools:
+            policy.drop_bound_state(cache.had_other_tools)
         summary = None
         if turn.summarises:
             is_codex, is_cached = context.codex is not None, cache.serves_summary

@@ -49,6 +49,7 @@ class RetryPolicy:
         deadline: float,
         *,
         truncates: bool = False,
+        summarises: bool = False,
         status: Callable[[str], Awaitable[None]] | None = None,
         relay: "Relay | None" = None,
     ) -> None:
@@ -58,6 +59,7 @@ class RetryPolicy:
         self._notices = notices
         self._deadline = deadline
         self._truncates = truncates
+        self._summarises = summarises
         self._status = status
         self._is_codex = context.codex is not None
         self._most_retries = runtime.limits.most_retries(client_retries=self._is_codex)
@@ -97,9 +99,10 @@ class RetryPolicy:
         """Changes what every later attempt sends, to this model or to another."""
         self._original, self.request = change(self._original), change(self.request)
 
-    def drop_bound_state(self) -> None:
-        """The tools have changed. This spares the refusal of reasoning that is bound to them."""
-        if self.resolve().model.profile.binds_state:
+    def drop_bound_state(self, model_id: str) -> None:
+        """This model had other tools before. It is spared the refusal of what is bound to them."""
+        model = self.resolve().model
+        if model.id == model_id and model.profile.binds_state:
             self._reset_state("earlier reasoning was left out, because the tools changed")
 
     def succeeded(self) -> None:
@@ -143,7 +146,8 @@ class RetryPolicy:
         current, kind = self._current, error.kind
         # What only a fallback cannot take is no reason for the client to change its request.
         is_unfit = kind in _UNFIT and current is not self._preferred
-        if not (is_unfit or kind in _OUTAGE or kind in (ErrorKind.BAD_REPLY, current.no_access)):
+        is_bad = isinstance(error, BadReplyError) or kind is ErrorKind.BAD_REPLY
+        if not (is_unfit or is_bad or kind in _OUTAGE or kind is current.no_access):
             raise error
         self._failures.append(error)
         if not self._queue:
@@ -204,12 +208,20 @@ class RetryPolicy:
             return self.state_was_reset
         if self._current.relay:  # The client's own request is not ours to correct.
             return False
-        if error.kind is ErrorKind.OVERFLOW and self._truncates:
-            if shorter := window.truncated(request):
-                self._notices.add("the oldest messages were dropped to fit the window")
-                self.request = shorter
-            return shorter is not None
+        if error.kind is ErrorKind.OVERFLOW and self._shorten():
+            return True
         return self._corrections.correct(error, request, self.resolve().model.profile)
+
+    def _shorten(self) -> bool:
+        # Codex would drop a summary's oldest items one by one, and the user's task first.
+        if self._summarises and (shorter := window.with_shorter_results(self.request)):
+            self._notices.add("tool results were shortened, so that a summary could be written")
+        elif self._truncates and (shorter := window.truncated(self.request)):
+            self._notices.add("the oldest messages were dropped to fit the window")
+        else:
+            return False
+        self.request = shorter
+        return True
 
 
 def _combined(errors: list[GatewayError]) -> GatewayError:

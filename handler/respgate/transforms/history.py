@@ -143,7 +143,7 @@ def _repair(
 
 def last_origin(messages: tuple[Message, ...]) -> str | None:
     """The model that made the latest reply, if that reply says."""
-    index = _last_assistant(messages)
+    index = last_assistant(messages)
     parts = messages[index].parts if index >= 0 else ()
     return next((part.origin for part in parts if type(part) is ProviderState), None)
 
@@ -155,7 +155,7 @@ def without_state(messages: tuple[Message, ...]) -> tuple[Message, ...]:
     return tuple(Message(m.role, tuple(filter(stays, m.parts))) for m in messages)
 
 
-def _last_assistant(messages: tuple[Message, ...]) -> int:
+def last_assistant(messages: tuple[Message, ...]) -> int:
     return next((i for i in reversed(range(len(messages))) if messages[i].role == "assistant"), -1)
 
 
@@ -185,7 +185,7 @@ class _Builder:
         self._waiting: dict[str, list[tuple[_Step, int]]] = {}
 
     def read(self, messages: tuple[Message, ...], origin: str | None, state_from: int) -> None:
-        last_reply = _last_assistant(messages)
+        last_reply = last_assistant(messages)
         for index, message in enumerate(messages):
             if message.role == "assistant":
                 self._assistant(message.parts, origin if index >= state_from else None)

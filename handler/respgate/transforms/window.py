@@ -2,10 +2,14 @@
 
 from msgspec.structs import replace
 
-from respgate.core.conversation import Notices, Request, ToolResult
+from respgate.core.conversation import Message, Notices, Request, Text, ToolResult, text_of
 from respgate.core.errors import ErrorKind, GatewayError
 from respgate.core.model import Model, ModelProfile
 from respgate.transforms import tokens
+from respgate.transforms.history import last_assistant
+
+_KEPT_CHARACTERS = 500  # Of each end of a shortened result.
+_LEFT_OUT = "\n[Part of this result was left out, to fit the window.]\n"
 
 
 def check(
@@ -38,6 +42,38 @@ def _room(window: int, estimate: int, least: int) -> int:
     with_margin = window - max(estimate * 9 // 8, least * 3 // 2)
     usable = min(window // 16, window - max(estimate, least))
     return max(with_margin, usable, window // 64, 1)
+
+
+def with_shorter_results(request: Request) -> Request | None:
+    """The request with its latest long tool results cut, or None if it has none.
+
+    At first only the last step's are cut, since the cache holds all before them. After that, each
+    call cuts about a quarter of the prompt.
+    """
+    messages, excess = [*request.messages], tokens.estimate(request) // 4 + 1
+    last_step, is_shorter = last_assistant(request.messages), False
+    for at in reversed(range(len(messages))):
+        if excess <= 0 or (at == last_step and is_shorter):
+            break
+        parts = [*messages[at].parts]
+        for place, part in enumerate(parts):
+            if type(part) is ToolResult and (shorter := _shortened(part)):
+                parts[place], is_shorter = shorter, True
+                excess -= tokens.of([part]) - tokens.of([shorter])
+        messages[at] = Message(messages[at].role, tuple(parts))
+    return replace(request, messages=tuple(messages)) if is_shorter else None
+
+
+def _shortened(result: ToolResult) -> ToolResult | None:
+    """Both ends of its text, and none of its attachments."""
+    text = text_of(result.content)
+    if len(text) > 2 * _KEPT_CHARACTERS + len(_LEFT_OUT):
+        text = text[:_KEPT_CHARACTERS] + _LEFT_OUT + text[-_KEPT_CHARACTERS:]
+    elif all(type(part) is Text for part in result.content):
+        return None
+    else:
+        text += _LEFT_OUT
+    return replace(result, content=(Text(text),))
 
 
 def truncated(request: Request) -> Request | None:

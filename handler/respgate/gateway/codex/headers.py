@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 _NAME_CHARACTERS = 100  # Clients choose these values, and some of them are stored.
+_MODEL_CHANGES = ("model_downshift", "comp_hash_changed")  # Among the reasons for a compaction.
 
 
 class CodexHeaders(Struct, frozen=True):
     compactions: int = 0  # Of the thread so far.
+    leaves_model: bool = False  # It asks this model for a summary, before the user's new choice.
     originator: str = ""  # The front end, such as `codex_exec`.
     thread: str = ""
     parent_thread: str = ""  # Of a sub-agent.
@@ -33,6 +36,7 @@ class _TurnMetadata(Struct):
     thread_source: str | None = None
     forked_from_thread_id: str | None = None
     workspaces: dict[str, msgspec.Raw] | None = None  # By path.
+    compaction: Any = None
 
 
 _decode = msgspec.json.Decoder(_TurnMetadata).decode
@@ -62,4 +66,5 @@ def read_headers(headers: Mapping[str, str]) -> CodexHeaders | None:
     )
     window = re.fullmatch(r".*:([0-9]{1,9})", headers.get("x-codex-window-id", ""))
     names = (value[:_NAME_CHARACTERS] for value in values)
-    return CodexHeaders(int(window[1]) if window else 0, *names)
+    reason = metadata.compaction.get("reason") if isinstance(metadata.compaction, dict) else None
+    return CodexHeaders(int(window[1]) if window else 0, reason in _MODEL_CHANGES, *names)

@@ -35,18 +35,21 @@ class CodexPolicy:
             raise GatewayError(ErrorKind.OVERFLOW, "The thread is near the request size limit.")
         return Mark.TOLD if is_large or self._mark == Mark.OVERFLOWED else None
 
-    def after_error(self, error: GatewayError) -> Mark | None:
-        """After an overflow Codex must compact: now (TOLD), or at the user's next message."""
-        if error.kind is not ErrorKind.OVERFLOW or not self._can_compact:
+    def after_error(self, error: GatewayError, steps: int) -> Mark | None:
+        """After an overflow Codex must compact: now (TOLD), or at the user's next message.
+
+        `steps` counts the replies that this response has finished, such as searches.
+        """
+        if error.kind is not ErrorKind.OVERFLOW or not (self._can_compact or steps):
             return None
-        is_told = self._has_advanced() and self._mark != Mark.TOLD
+        is_told = self._has_advanced(steps) and self._mark != Mark.TOLD
         return Mark.TOLD if is_told else Mark.OVERFLOWED
 
     def may_compact_after_reply(self) -> bool:
         """For a reply that was cut off, perhaps by a window that its prompt nearly fills."""
         return self._has_advanced(new_replies=1)
 
-    def _has_advanced(self, new_replies: int = 0) -> bool:
+    def _has_advanced(self, new_replies: int) -> bool:
         # A model may take the same steps to the same full window after each summary, and a summary
         # erases every mark. Each compaction therefore needs one more reply than the last.
         replies = sum(message.role == "assistant" for message in self._messages) + new_replies

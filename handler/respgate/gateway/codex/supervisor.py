@@ -74,10 +74,13 @@ class Supervisor:
             self._notices.add("a call could not be read, so the model was asked again")
             return Mark.LOST_CALL
         if is_empty:
-            if standing_mark(self._items) == Mark.EMPTY:
+            task = [item for item, _ in self._task()][::-1]
+            if not has_searched and standing_mark(task) == Mark.EMPTY:
                 raise _stop(f"{model} gave an empty reply twice in a row.")
             silent = takewhile(lambda entry: not is_spoken(entry[0]), self._task())
-            if [mark for _, mark in silent].count(Mark.EMPTY) >= _EMPTY_REPLIES:
+            if [mark for _, mark in silent].count(Mark.EMPTY) >= _EMPTY_REPLIES or (
+                has_searched and self._marks_since_call().count(Mark.EMPTY) >= _NUDGES_WITH_SEARCHES
+            ):
                 raise _stop(f"{model} keeps giving empty replies, and no answer.")
             self._notices.add("the reply was empty, so the model was asked again")
             return Mark.EMPTY
@@ -89,10 +92,10 @@ class Supervisor:
             self._notices.add("the reply only announced a step, for the second time")
         return None
 
-    def after_output_limit(self, model: str) -> Mark:
+    def after_output_limit(self, model: str, *, has_searched: bool) -> Mark:
         """A mark for a reply that was cut off at a limit which the client did not choose."""
         earlier = [mark for _, mark in self._task()].count(Mark.CUT_OFF)
-        if earlier >= _CUT_OFFS or Mark.CUT_OFF in self._marks_since_call():
+        if earlier >= _CUT_OFFS or (not has_searched and Mark.CUT_OFF in self._marks_since_call()):
             raise _stop(
                 f"{model} keeps reaching its output limit. Lower its reasoning effort, or "
                 "raise max_output or default_limit for the model in respgate.toml."

@@ -28,7 +28,8 @@ class ThreadCache:
     """For one turn. It does nothing for a client other than Codex."""
 
     def __init__(self, threads: Threads, context: RequestContext, response_id: str) -> None:
-        self.tools_changed = False  # Known for certain, before the model is asked.
+        # The model of the last turn, if its tools are known to differ before a model is asked.
+        self.had_other_tools: str | None = None
         self._codex = context.codex or CodexHeaders()
         self._threads, self._owner = threads, context.caller.id
         self._response_id = response_id
@@ -58,8 +59,9 @@ class ThreadCache:
         if not codex.thread:
             return request
         self._tools = translated.tools.digest
-        if self._last and not (self._loading or codex.is_compacting):
-            self.tools_changed = self._last.tools != self._tools
+        last = None if self._loading or codex.is_compacting else self._last
+        if last and last.tools != self._tools:
+            self.had_other_tools = last.model
         key = request.cache_key
         if codex.forked_from and key == codex.thread:  # The key picks the server with the cache.
             key = codex.forked_from
