@@ -1,6 +1,6 @@
-"""Inputs on which work once grew faster than their size.
+"""Odd replies and requests, whose work must grow no faster than their size.
 
-Each is large enough that such work would take minutes, and pass the client's time-out.
+Each is so large that quadratic work would take minutes, and pass the client's time-out.
 """
 
 import json
@@ -11,6 +11,7 @@ from respgate.core.limits import MIB
 from respgate.responses import carrier
 from tests.faults.process import Process
 from tests.faults.servers import Canned, http
+from tests.harness.gateway import AS_CODEX
 from tests.harness.stream import Stream
 
 pytestmark = pytest.mark.slow
@@ -55,6 +56,17 @@ def braces_in_arguments_under_a_repeated_name():
     return [piece(0, '{"a": "'), *code, piece(0, '"}')], {}
 
 
+def one_call_under_ever_new_indexes():
+    deltas = [piece(n, text) for n, text in enumerate(['{"a": "', *["word "] * 200_000, '"}'])]
+    for delta in deltas:
+        delta["tool_calls"][0]["id"] = "same"
+    return deltas, {}
+
+
+def thoughts_in_one_delta():
+    return [{"content": "<thinking> </thinking>" * 400_000 + "Done."}], {"headers": AS_CODEX}
+
+
 def values_of_nested_unions():
     unions = {f"u{n}": {"anyOf": [{"$ref": f"#/$defs/u{n + 1}"}] * 16} for n in range(3)}
     properties = {"a": {"type": "array", "items": {"$ref": "#/$defs/u0"}}}
@@ -87,6 +99,8 @@ def summaries_after_instructions():
         text_between_calls,
         misspelt_calls,
         braces_in_arguments_under_a_repeated_name,
+        one_call_under_ever_new_indexes,
+        thoughts_in_one_delta,
         values_of_nested_unions,
         unknown_keys,
         allowed_tools_without_their_namespace,
@@ -104,7 +118,7 @@ def test_a_description_full_of_unfinished_declarations_is_read():
         "name": "exec",
         "description": "declare const tools: { a(x\n" * 50_000,
     }
-    reply = answered(chat(DONE), tools=[tool], stream=True, headers={"originator": "codex_exec"})
+    reply = answered(chat(DONE), tools=[tool], stream=True, headers=AS_CODEX)
     assert Stream(reply.text).text == "Done."
 
 

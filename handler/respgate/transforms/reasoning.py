@@ -16,6 +16,7 @@ _TAGS = {
     "<|start|>assistant<|channel|>final<|message|>": "",
 }
 _LONGEST = max(map(len, _TAGS))
+_PIECE = 16_384  # Characters.
 
 
 def split_at_closing(text: str, closing: str) -> tuple[str, bool, str]:
@@ -48,12 +49,20 @@ class ThinkTags:
     def _filter(self, events: Iterable[Event]) -> Iterator[Event]:
         for event in events:
             if type(event) is TextDelta and not self._is_past:
-                yield from self._read(self._held + event.text)
+                yield from self._read_in_pieces(event.text)
                 continue
             if held := self._held:
                 self._held, self._is_past = "", not (self._closing or held.isspace())
                 yield ReasoningDelta(held) if self._closing else TextDelta(held)
             yield event
+
+    def _read_in_pieces(self, text: str) -> Iterator[Event]:
+        """Each tag makes `_read` copy the rest of what it was given."""
+        for start in range(0, len(text), _PIECE):
+            if self._is_past:
+                yield TextDelta(text[start:])
+                return
+            yield from self._read(self._held + text[start : start + _PIECE])
 
     def _read(self, text: str) -> Iterator[Event]:
         self._held = ""

@@ -20,10 +20,15 @@ class _Call:
         self.key: int | None = None  # Set when the call starts.
         self.name = ""
         self.arguments: list[str] = []
+        self.length = 0  # Of the arguments.
         self.extra: Json | None = None
         self._scanned = 0  # How many of the pieces `_ends_in_string` has read.
         self._quotes = 0
         self._escape = ""  # A backslash that ended those pieces.
+
+    def extend(self, arguments: str) -> None:
+        self.arguments.append(arguments)
+        self.length += len(arguments)
 
     @property
     def text(self) -> str:
@@ -82,7 +87,7 @@ class Calls:
         if name and call.key is None:  # Servers repeat a name, send it so far, or send its rest.
             call.name = name if name.startswith(call.name) else call.name + name
         if arguments:
-            call.arguments.append(arguments)
+            call.extend(arguments)
         call.extra = piece.extra_content or call.extra
         if call.key is not None:
             if piece.extra_content:
@@ -100,11 +105,11 @@ class Calls:
         for call in self._repeats:
             first = call.repeats
             assert first
-            rest = call.text.removeprefix(first.text)
+            rest = call.text.removeprefix(first.text if call.length >= first.length else "")
             if _identity(call) in made or (call.name == first.name and not rest):
                 self._notices.add("a call that the provider sent twice was made once")
             elif call.name == first.name and first.key is not None and not first.is_whole:
-                first.arguments.append(rest)
+                first.extend(rest)
                 yield CallDelta(first.key, rest)
             else:
                 made.add(_identity(call))
