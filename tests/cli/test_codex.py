@@ -174,6 +174,11 @@ def test_a_model_cannot_change_the_settings_of_its_own_run(user, provider, upstr
     assert (len(provider.fake.requests), other.fake.requests, other.fake.lookups) == (2, [], [])
 
 
+def test_an_added_folder_is_relative_to_the_one_that_codex_works_in(tmp_path):
+    arguments = split(["exec", "-C", str(tmp_path / "project"), "--add-dir", "../config"])
+    assert arguments.writable[-1].resolve() == tmp_path / "config"
+
+
 @pytest.mark.parametrize("option", [None, "-C", "--add-dir"])
 def test_nor_can_it_when_the_config_folder_is_in_its_reach(user, provider, upstream, option):
     other = upstream("chat")

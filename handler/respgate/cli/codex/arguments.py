@@ -51,12 +51,13 @@ class Arguments:
     @property
     def folder(self) -> Path:
         """The one that Codex is to work in."""
-        return next(self._paths({"-C": "--cd"}), Path.cwd())
+        return Path(next(self._values({"-C": "--cd"}), ".")).resolve()
 
     @property
     def writable(self) -> list[Path]:
         """The folders in which the command line may let the model's commands write."""
-        return [Path.cwd(), self.folder, *self._paths({"--add-dir": "--add-dir"})]
+        added = self._values({"--add-dir": "--add-dir"})
+        return [Path.cwd(), self.folder, *(self.folder / path for path in added)]
 
     def words_after(self, command: str) -> list[str] | None:
         """The words after `COMMAND` or `exec COMMAND`, if that is what is run."""
@@ -64,11 +65,11 @@ class Arguments:
         is_run = self.subcommand in (command, "exec", "e") and command in words
         return words[words.index(command) + 1 :] if is_run else None
 
-    def _paths(self, option: Mapping[str, str]) -> Iterator[Path]:
+    def _values(self, option: Mapping[str, str]) -> Iterator[str]:
         for word, following in pairwise([*self._before_separator, ""]):
             name, value = _option(word, option)
             if name:
-                yield Path(value or following).resolve()
+                yield value or following
 
     @property
     def _before_separator(self) -> list[str]:
