@@ -142,7 +142,7 @@ def from_response(status: int | None, headers: Mapping[str, str], body: bytes) -
 def from_success(body: bytes) -> GatewayError | None:
     """The error that a body holds in place of a reply, although its status was 200."""
     text = body.removeprefix(BOM_UTF8).strip()
-    if event := re.match(rb"(?:(?:event)?:.*+\s++)*+data:(.*)", text):
+    if event := re.match(rb"(?:(?:event)?:[^\r\n]*+\s++)*+data:(.*)", text):
         text = event[1]
     try:
         payload = msgspec.json.decode(text)

@@ -35,7 +35,7 @@ class _Allowed:
         self.by_type: dict[str, list[Json]] = {}
         for option in options:
             kind = option.get("type") or ()
-            for name in [kind] if isinstance(kind, str) else kind:
+            for name in {kind} if isinstance(kind, str) else set(kind):
                 self.by_type.setdefault(name, []).append(option)
         self.types = {*self.by_type, *(["integer"] if "number" in self.by_type else [])}
         is_nullable = "null" in self.types or any(option.get("nullable") for option in options)
