@@ -58,11 +58,11 @@ class SummaryValidator:
         # Writing to the cache costs extra, and no later request starts like this one.
         request = replace(request, cache_use="read")
         self._can_call = False
-        if self._for_codex and request.tools and not self._failures and self._is_cached(model):
+        if request.tools and not self._failures and self._is_cached(model):
             # Claude's cache is lost with any other tool choice, so only words forbid a call.
             request = _with(replace(request, tool_choice=ToolChoice()), _NO_CALLS)
             self._can_call = True
-        elif self._for_codex:
+        elif self._for_codex or request.tools or any(self._past_calls()):  # The prefix differs.
             request = _with(replace(request, tools=(), search=None, cache_use="off"), _NO_TOOLS)
             if model.profile.binds_state:  # It was signed beside the tools, and would be refused.
                 request = replace(request, messages=history.without_state(request.messages))
@@ -91,9 +91,12 @@ class SummaryValidator:
 
     def _is_tool(self, name: str) -> bool:
         """Codex may have sent no tools, but the history names those that the model has used."""
-        parts = (part for message in self._thread.messages for part in message.parts)
-        was_called = any(type(part) is ToolCall and part.name == name for part in parts)
+        was_called = any(call.name == name for call in self._past_calls())
         return was_called or bool(tool_names.ToolFinder(self._thread.tools).find(name))
+
+    def _past_calls(self) -> Iterator[ToolCall]:
+        parts = (part for message in self._thread.messages for part in message.parts)
+        return (part for part in parts if type(part) is ToolCall)
 
     def _summary(self, *, cut: bool) -> str:
         written = "".join(self._text).strip()
@@ -111,7 +114,7 @@ class SummaryValidator:
         if self._failures < _TRIES or not self._for_codex:
             self._notices.add("a reply held no whole summary")
             message = f"{self._model} did not write a whole summary."
-            raise BadReplyError(message, reworded=self._for_codex)
+            raise BadReplyError(message, reworded=self._for_codex or self._can_call)
         if is_summary:  # Or the thread would end here.
             self._notices.add("a summary that was cut off was used")
             return text + _CUT

@@ -77,14 +77,30 @@ def _shortened(result: ToolResult) -> ToolResult | None:
 
 
 def truncated(request: Request) -> Request | None:
-    """The request without the oldest third of its messages, or None if nothing can go.
+    """The request without the oldest quarter to half of its messages, or None if none can go.
 
-    System and developer messages stay, wherever they are.
+    System and developer messages stay, wherever they are, and so does the user's latest message.
     """
     messages = request.messages
     places = [at for at, message in enumerate(messages) if message.role != "developer"]
-    for start in places[max(len(places) // 3, 1) :]:
+    task = next((at for at in reversed(places) if _is_from_user(messages[at])), None)
+    # A power of two stays the same while the thread grows, and so does the cached prefix.
+    dropped = 1 << (max(len(places) // 2, 1).bit_length() - 1)
+    for start in places[dropped:]:
         if not any(type(part) is ToolResult for part in messages[start].parts):
-            kept = [message for message in messages[:start] if message.role == "developer"]
-            return replace(request, messages=(*kept, *messages[start:]))
+            kept = [
+                _without_results(message)
+                for at, message in enumerate(messages[:start])
+                if message.role == "developer" or at == task
+            ]
+            if len(kept) < start:
+                return replace(request, messages=(*kept, *messages[start:]))
     return None
+
+
+def _is_from_user(message: Message) -> bool:
+    return message.role == "user" and bool(_without_results(message).parts)
+
+
+def _without_results(message: Message) -> Message:
+    return Message(message.role, tuple(p for p in message.parts if type(p) is not ToolResult))
