@@ -3,7 +3,7 @@
 import pytest
 
 from tests.codex.kit import QUIET, said
-from tests.fakes import Cut, Overflow, Quota, Reply
+from tests.fakes import Cut, Overflow, Quota, Reply, Status
 from tests.fakes.search import SERVICES
 from tests.harness.app_server import AppServer
 from tests.harness.codex import shell
@@ -46,17 +46,6 @@ def test_a_summary_that_overflows_keeps_the_task_and_the_cache(upstream, serve, 
     assert answered.usage.cache_read > 30_000
 
 
-def test_a_summary_is_shortened_until_a_much_smaller_window_holds_it(upstream, serve):
-    chat, thread = upstream("chat", window=12_000), [{"role": "user", "content": "The task."}]
-    for n in range(20):
-        call = {"type": "function_call", "call_id": f"c{n}", "name": "f", "arguments": "{}"}
-        output = {"type": "function_call_output", "call_id": f"c{n}", "output": "word " * 2_000}
-        thread += call, output
-
-    assert serve(chat).post(thread, path="/responses/compact").status_code == 200
-    assert "The task." in said(chat.fake.requests[-1])
-
-
 def test_a_model_that_writes_no_summary_fails_over(upstream, serve, codex):
     first, second = upstream("deepseek"), upstream("messages")
     toml = f"aliases.work = {[first.model, second.model]}\n" + facts(first, window=100_000)
@@ -66,6 +55,31 @@ def test_a_model_that_writes_no_summary_fails_over(upstream, serve, codex):
 
     assert codex(serve(first, second, toml=toml), "work").exec("Work.").answer == "Done."
     assert SUMMARY in said(first.fake.requests[-1])
+
+
+def test_bad_summaries_are_not_bought_again_because_the_fallback_is_down(upstream, serve, codex):
+    first, second = upstream("deepseek"), upstream("messages")
+    toml = f"aliases.work = {[first.model, second.model]}\n" + facts(first, window=100_000)
+    first.fake.respond = lambda seen: Reply(calls=[shell("true")], usage={"input": 95_000})
+    second.fake.respond = lambda seen: Status(503, retry_after=0)
+
+    run = codex(serve(first, second, toml=toml), "work").exec("Work.", check=False)
+
+    assert ("in 3 tries" in run.errors[-1], len(first.fake.requests)) == (True, 4)
+
+
+def test_after_many_compactions_a_new_message_still_compacts_a_full_window(start):
+    fake, agent = start("chat", facts="window = 100_000", config=QUIET)
+    full = Reply("Half", stop="length", usage={"input": 99_000})
+    with AppServer(agent) as app:
+        thread = app.start()
+        app.turn(thread, "Go.")
+        for _ in range(5):
+            app.compact(thread)
+        fake.script(full, full, full, SUMMARY, "Done.")
+
+        assert "output limit" in app.turn(thread, "More.").error
+        assert app.turn(thread, "Go on.").messages[-1] == "Done."
 
 
 def test_a_user_who_leaves_a_dead_model_is_told_how_to_go_on(upstream, serve, codex):

@@ -87,6 +87,30 @@ def test_a_codex_that_never_compacts_is_stopped_rather_than_told_for_ever(deploy
     assert len(deployed.fake.requests) == 2
 
 
+@pytest.mark.parametrize("name", ["chat"])
+def test_one_step_s_images_are_seen_though_they_fill_the_request(deployed):
+    shots = [deployed.agent.workspace / f"{number}.png" for number in range(2)]
+    for number, shot in enumerate(shots):
+        shot.write_bytes(png(740, number))  # 2.2 MB each.
+    deployed.fake.script(Reply(calls=[*map(view, shots)]), "Compared.")
+
+    assert deployed.exec("Compare them.").answer == "Compared."
+    assert [seen.images for seen in deployed.fake.requests] == [0, 2]
+
+
+@pytest.mark.parametrize("name", ["chat"])
+def test_a_pasted_image_is_answered_before_the_thread_compacts(deployed):
+    deployed.fake.respond = lambda seen: f"I see {seen.images}." if seen.tools else SUMMARY
+    answers = []
+    for number in range(4):
+        (shot := deployed.agent.workspace / f"{number}.png").write_bytes(png(620, number))
+        resume = ("resume", "--last") if number else ()
+        answers.append(deployed.exec(*resume, "And this?", "-i", shot).answer)
+
+    assert answers == ["I see 1.", "I see 2.", "I see 3.", "I see 1."]
+    assert not deployed.refused
+
+
 def recover(agent, *words):
     return CliRunner().invoke(recover_command, words, env=agent.env, catch_exceptions=False).output
 

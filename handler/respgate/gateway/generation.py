@@ -94,7 +94,7 @@ class Generation:
             if mark := codex.before_asking(size, runtime.host.request_limit):
                 notices.add("Codex was told to compact, and no model was asked")
                 return self._output.settle(Usage(), mark)
-            return await self._answer(turn)
+            return codex.after_reply(await self._answer(turn))
         except GatewayError as error:
             mark = codex.after_error(error, self._output.steps)
             if mark is Mark.TOLD:
@@ -157,7 +157,8 @@ class Generation:
             asked,
             bill.notices,
             self._deadline,
-            truncates=self._params.truncation == "auto",
+            # Codex drops items itself if even a shortened request for a summary is too long.
+            truncates=self._params.truncation == "auto" or (turn.summarises and not context.codex),
             summarises=turn.summarises,
             status=output.status,
             relay=self._relay,

@@ -64,6 +64,8 @@ class RetryPolicy:
         self._is_codex = context.codex is not None
         self._most_retries = runtime.limits.most_retries(client_retries=self._is_codex)
         self._failures: list[GatewayError] = []  # Why each earlier model was left.
+        # The failure to report if every model fails, since a client's retry would only repeat it.
+        self._lasting: GatewayError | None = None
         self._outage_seconds: float | None = None  # How long the latest outage has lasted.
         self._failover_notice = ""
         self._first = targets[0]
@@ -121,7 +123,7 @@ class RetryPolicy:
         """Prepares the next attempt, or raises the error that ends the turn."""
         if not self._is_spent() and self._correct(error):
             self._resends += 1
-        elif not await self.wait(error):
+        elif not (self._shorten(error) or await self.wait(error)):
             await self._fail_over(error)
 
     async def wait(self, error: GatewayError, *, can_fail_over: bool = True) -> bool:
@@ -145,13 +147,15 @@ class RetryPolicy:
         self.failed(error)
         current, kind = self._current, error.kind
         # What only a fallback cannot take is no reason for the client to change its request.
-        is_unfit = kind in _UNFIT and current is not self._preferred
+        is_unfit = kind in _UNFIT and (current is not self._preferred or self.failed_over)
         is_bad = isinstance(error, BadReplyError) or kind is ErrorKind.BAD_REPLY
         if not (is_unfit or is_bad or kind in _OUTAGE or kind is current.no_access):
             raise error
         self._failures.append(error)
+        if kind in _UNFIT and (is_bad or current is self._preferred):
+            self._lasting = error
         if not self._queue:
-            raise self._with_wait(_combined(self._failures))
+            raise self._lasting or self._with_wait(_combined(self._failures))
         self._notices.add(f"failed over from {self.target.label}: {kind}")
         why = current.describe(kind)
         if current is self._preferred:
@@ -208,11 +212,12 @@ class RetryPolicy:
             return self.state_was_reset
         if self._current.relay:  # The client's own request is not ours to correct.
             return False
-        if error.kind is ErrorKind.OVERFLOW and self._shorten():
-            return True
         return self._corrections.correct(error, request, self.resolve().model.profile)
 
-    def _shorten(self) -> bool:
+    def _shorten(self, error: GatewayError) -> bool:
+        """It needs no budget: each call cuts a share of the request, until nothing more can go."""
+        if error.kind is not ErrorKind.OVERFLOW or self._current.relay:
+            return False
         # Codex would drop a summary's oldest items one by one, and the user's task first.
         if self._summarises and (shorter := window.with_shorter_results(self.request)):
             self._notices.add("tool results were shortened, so that a summary could be written")

@@ -69,7 +69,8 @@ class Supervisor:
         if not finish or finish.reason != "stop":
             return None
         if finish.flaw == "lost_call":
-            if self._marks_since_call().count(Mark.LOST_CALL) >= _LOST_CALLS:
+            most = _NUDGES_WITH_SEARCHES if has_searched else _LOST_CALLS
+            if self._marks_since_call().count(Mark.LOST_CALL) >= most:
                 raise _stop(f"{model} keeps making tool calls that cannot be read.")
             self._notices.add("a call could not be read, so the model was asked again")
             return Mark.LOST_CALL
