@@ -123,7 +123,7 @@ class RetryPolicy:
         """Prepares the next attempt, or raises the error that ends the turn."""
         if not self._is_spent() and self._correct(error):
             self._resends += 1
-        elif not (self._shorten(error) or await self.wait(error)):
+        elif not await self.wait(error):
             await self._fail_over(error)
 
     async def wait(self, error: GatewayError, *, can_fail_over: bool = True) -> bool:
@@ -212,12 +212,11 @@ class RetryPolicy:
             return self.state_was_reset
         if self._current.relay:  # The client's own request is not ours to correct.
             return False
-        return self._corrections.correct(error, request, self.resolve().model.profile)
+        if self._corrections.correct(error, request, self.resolve().model.profile):
+            return True
+        return error.kind is ErrorKind.OVERFLOW and self._shorten()
 
-    def _shorten(self, error: GatewayError) -> bool:
-        """It needs no budget: each call cuts a share of the request, until nothing more can go."""
-        if error.kind is not ErrorKind.OVERFLOW or self._current.relay:
-            return False
+    def _shorten(self) -> bool:
         # Codex would drop a summary's oldest items one by one, and the user's task first.
         if self._summarises and (shorter := window.with_shorter_results(self.request)):
             self._notices.add("tool results were shortened, so that a summary could be written")

@@ -48,9 +48,9 @@ def with_shorter_results(request: Request) -> Request | None:
     """The request with its latest long tool results cut, or None if it has none.
 
     At first only the last step's are cut, since the cache holds all before them. After that, each
-    call cuts about a quarter of the prompt.
+    call cuts about half of the prompt.
     """
-    messages, excess = [*request.messages], tokens.estimate(request) // 4 + 1
+    messages, excess = [*request.messages], tokens.estimate(request) // 2 + 1
     last_step, is_shorter = last_assistant(request.messages), False
     for at in reversed(range(len(messages))):
         if excess <= 0 or (at == last_step and is_shorter):
