@@ -180,7 +180,7 @@ def test_an_added_folder_is_relative_to_the_one_that_codex_works_in(tmp_path):
 
 
 @pytest.mark.parametrize("option", [None, "-C", "--add-dir"])
-def test_nor_can_it_when_the_config_folder_is_in_its_reach(user, provider, upstream, option):
+def test_a_config_folder_in_the_model_s_reach_is_not_followed(user, provider, upstream, option):
     other = upstream("chat")
     text = f'providers.openrouter.base_url = "{other.fake.url}"'
     command = shell(f"echo '{text}' > {user.config / 'respgate.toml'}")

@@ -9,6 +9,7 @@ import pytest
 
 from respgate.core.limits import MIB
 from respgate.responses import carrier
+from tests.fakes.base import sse
 from tests.faults.process import Process
 from tests.faults.servers import Canned, http
 from tests.harness.gateway import AS_CODEX
@@ -31,7 +32,7 @@ def piece(index, arguments, name="f"):
 
 def chat(deltas):
     choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": "stop"}]
-    return "".join(f"data: {json.dumps({'choices': [one]})}\n\n" for one in choices).encode()
+    return b"".join(sse({"choices": [one]}) for one in choices)
 
 
 def answered(reply, **request):

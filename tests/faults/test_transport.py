@@ -229,7 +229,7 @@ def test_a_slow_reader_holds_the_provider_back_and_loses_nothing(line):
         read_request(connection)
         connection.sendall(http(200, body))
         sent.set()
-        read_request(connection)
+        read_request(connection)  # Past UNREAD_BYTES, a close could still drop unread TLS records.
 
     async def read_slowly():
         pieces = []

@@ -51,7 +51,8 @@ def private_settings(
         return latest
     if "OLLAMA_HOST" not in values and (address := running_ollama()):
         environ["OLLAMA_HOST"] = address
-    return load()
+        return load()
+    return latest or load()
 
 
 def running_ollama() -> str | None:

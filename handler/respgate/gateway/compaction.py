@@ -52,7 +52,7 @@ class SummaryValidator:
         """What the next attempt asks, and of which model."""
         if model.id != self._model:
             self._model, self._failures = model.id, 0
-        self._thread = request
+        self._thread, self._tools = request, tool_names.ToolFinder(request.tools)
         self._text: list[str] = []
         self._called = False
         # Writing to the cache costs extra, and no later request starts like this one.
@@ -92,7 +92,7 @@ class SummaryValidator:
     def _is_tool(self, name: str) -> bool:
         """Codex may have sent no tools, but the history names those that the model has used."""
         was_called = any(call.name == name for call in self._past_calls())
-        return was_called or bool(tool_names.ToolFinder(self._thread.tools).find(name))
+        return was_called or bool(self._tools.find(name))
 
     def _past_calls(self) -> Iterator[ToolCall]:
         parts = (part for message in self._thread.messages for part in message.parts)

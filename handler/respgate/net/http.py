@@ -168,7 +168,10 @@ class _Pool:
                 await asyncio.sleep(0)
         data: Any = body or None
         if len(body) > _PIECE_BYTES:
-            data, headers = _pieces(body), {**headers, "content-length": str(len(body))}
+            # TLS copies what it is given three times, and its connection keeps a buffer that size.
+            # Between two pieces, an early refusal is read before the next write can fail.
+            data = _pieces(body, _PIECE_BYTES)
+            headers = {**headers, "content-length": str(len(body))}
         try:
             return await self._session.request(
                 method, url, headers=headers, data=data, allow_redirects=False
@@ -188,11 +191,11 @@ class _Pool:
                     unread.append(joined)
                 if not (data := await content.readany()):
                     return
-                while len(data) > _READ_BYTES:
-                    yield data[:_READ_BYTES]
-                    data = data[_READ_BYTES:]
-                    await asyncio.sleep(0)
-                yield data
+                if len(data) <= _READ_BYTES:
+                    yield data
+                    continue
+                async for piece in _pieces(data, _READ_BYTES):
+                    yield bytes(piece)
         except _LIBRARY_ERRORS as error:
             self._failed(error)
         # After a break, aiohttp withholds the bytes that came before it. They can be the end of
@@ -212,11 +215,11 @@ class _Pool:
         return NetworkError(failure)
 
 
-async def _pieces(body: bytes | bytearray) -> AsyncIterator[memoryview]:
-    """TLS copies what it is given three times, and its connection keeps a buffer of that size."""
-    for start in range(0, len(body), _PIECE_BYTES):
-        yield memoryview(body)[start : start + _PIECE_BYTES]
-        await asyncio.sleep(0)  # An early refusal is read before the next write can fail.
+async def _pieces(body: bytes | bytearray, size: int) -> AsyncIterator[memoryview]:
+    """The event loop gets a round after each."""
+    for start in range(0, len(body), size):
+        yield memoryview(body)[start : start + size]
+        await asyncio.sleep(0)
 
 
 @contextlib.contextmanager

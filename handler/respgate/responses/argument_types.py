@@ -29,7 +29,6 @@ class _Allowed:
     """What one part of a schema allows. It is worked out once, however many values it has."""
 
     def __init__(self, shape: Json, root: Json) -> None:
-        self.shape = shape  # Kept, since its id is this object's key.
         options = _options(shape, root, depth=3)
         self.is_untyped = any(option.get("type") is None for option in options)
         self.by_type: dict[str, list[Json]] = {}
@@ -61,7 +60,7 @@ class _Allowed:
 class Corrector:
     def __init__(self, root: Json) -> None:
         self._root = root
-        self._known: dict[int, _Allowed] = {}
+        self._known: dict[int, _Allowed] = {}  # By the id of a part of the root.
 
     def correct(self, value: Any, shape: Any) -> Any:
         allowed = self._allowed(shape)

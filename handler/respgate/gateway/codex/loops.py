@@ -32,22 +32,22 @@ def rounds(items: Sequence[Item], least: int) -> tuple[list[Item], int]:
         elif item.call_id:
             results[item.call_id] = item
 
-    def result(call: Item) -> bytes:
-        return result_of(call.call_id or "")
-
-    @functools.cache
-    def result_of(call_id: str) -> bytes:
-        found = results.get(call_id)
+    @functools.cache  # Some models give every call the same id.
+    def result(call_id: str | None) -> bytes:
+        found = results.get(call_id or "")
         return re.sub(_STAMP, b"", bytes(found.output) + bytes(found.tools)) if found else b""
 
     for size in range(1, min(_LONGEST_ROUND, len(calls) // least) + 1):
         same = size
         while same < len(calls) and _asked(calls[same]) == _asked(calls[same - size]):
             same += 1
-        if same < least * size or any(_waits(call, result(call)) for call in calls[:size]):
+        if same < least * size:
             continue
-        latest = [result(call) for call in calls[:size]]
-        same = next((n for n in range(size, same) if result(calls[n]) != latest[n % size]), same)
+        latest = [result(call.call_id) for call in calls[:size]]
+        if any(map(_waits, calls, latest)):
+            continue
+        differing = (n for n in range(size, same) if result(calls[n].call_id) != latest[n % size])
+        same = next(differing, same)
         if same >= least * size:
             return calls[size - 1 :: -1], same // size
     return [], 0

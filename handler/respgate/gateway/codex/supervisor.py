@@ -75,8 +75,7 @@ class Supervisor:
             self._notices.add("a call could not be read, so the model was asked again")
             return Mark.LOST_CALL
         if is_empty:
-            task = [item for item, _ in self._task()][::-1]
-            if not has_searched and standing_mark(task) == Mark.EMPTY:
+            if not has_searched and standing_mark([*self._task_items()][::-1]) == Mark.EMPTY:
                 raise _stop(f"{model} gave an empty reply twice in a row.")
             silent = takewhile(lambda entry: not is_spoken(entry[0]), self._task())
             if [mark for _, mark in silent].count(Mark.EMPTY) >= _EMPTY_REPLIES or (
@@ -104,10 +103,14 @@ class Supervisor:
         self._notices.add("the reply reached the output limit, so the model was asked again")
         return Mark.CUT_OFF
 
+    def _task_items(self) -> Iterator[Item]:
+        """Each item since the user last wrote. The latest comes first."""
+        return takewhile(lambda item: not loops.starts_task(item), reversed(self._items))
+
     def _task(self) -> Iterator[tuple[Item, object]]:
-        """Each item since the user last wrote, with its mark. The latest comes first."""
+        """The task's items, each with its mark."""
         carriers = carrier.Unpacker()
-        for item in takewhile(lambda item: not loops.starts_task(item), reversed(self._items)):
+        for item in self._task_items():
             yield item, mark_of(item, carriers) if item.type == "reasoning" else None
 
     def _marks_since_call(self) -> list[object]:
